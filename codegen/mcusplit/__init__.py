@@ -1,0 +1,47 @@
+"""Splits a neural network over microcontrollers and proves that they return the right bytes."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+from mcusplit.errors import (
+    BuildError,
+    DeviceError,
+    DeviceFaultError,
+    DeviceHangError,
+    DeviceResetError,
+    DoesNotFitError,
+    InputError,
+    McusplitError,
+    MissingToolError,
+    StaleFirmwareError,
+)
+
+if TYPE_CHECKING:
+    from mcusplit.api import analyze, boards, build, doctor, generate, run, verify
+
+__all__ = [
+    "BuildError",
+    "DeviceError",
+    "DeviceFaultError",
+    "DeviceHangError",
+    "DeviceResetError",
+    "DoesNotFitError",
+    "InputError",
+    "McusplitError",
+    "MissingToolError",
+    "StaleFirmwareError",
+    "analyze",
+    "boards",
+    "build",
+    "doctor",
+    "generate",
+    "run",
+    "verify",
+]
+
+
+def __getattr__(name: str) -> object:
+    """The verbs are imported on first use, so that `--help` loads neither NumPy nor Jinja."""
+    if name not in __all__:
+        raise AttributeError(f"module 'mcusplit' has no attribute {name!r}")
+    return getattr(importlib.import_module("mcusplit.api"), name)

@@ -1,0 +1,3 @@
+from mcusplit.cli import main
+
+main()

@@ -1,0 +1,219 @@
+"""Results as tables and sentences for people, and as objects for --json."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from rich import box
+from rich.table import Table
+
+from mcusplit.api import Tool
+from mcusplit.board import Board
+from mcusplit.building import Image
+from mcusplit.cli.terminal import plain
+from mcusplit.demo import Demo
+from mcusplit.partition.analysis import Analysis
+from mcusplit.plan import Plan
+from mcusplit.verification import DeviceResult, Verification
+
+Parts = list[Table | str]
+REFERENCES = {"tflite-micro": "the tflite-micro wheel", "numpy": "mcusplit's NumPy reference"}
+
+
+def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        is_numeric = any(isinstance(row[index], int) for row in rows)
+        table.add_column(heading, justify="right" if is_numeric else "left", overflow="fold")
+    for row in rows:
+        table.add_row(
+            *(plain(f"{c:,}" if isinstance(c, int) else "-" if c is None else c) for c in row)
+        )
+    return table
+
+
+def _group_numbers(names: Iterable[str]) -> str:
+    return ",".join(name.removeprefix("group_") for name in names)
+
+
+def analysis(result: Analysis) -> Parts:
+    cuts = {cut.after: (cut.tensors, cut.size_bytes) for cut in result.cuts}
+    layers = result.layers
+    parts: Parts = [
+        _table(
+            ["layer", "operator", "output", "parameters", "MACs", "cut: tensors", "bytes"],
+            (
+                (
+                    layer.number,
+                    layer.operator,
+                    " ".join(
+                        "x".join(map(str, shape)) or "scalar" for shape in layer.output_shapes
+                    ),
+                    layer.parameters,
+                    layer.macs,
+                    *cuts.get(layer.number, (None, None)),
+                )
+                for layer in layers
+            ),
+        ),
+        f"{result.name}: {len(layers)} layers, {sum(layer.macs for layer in layers):,} MACs, "
+        f"{sum(layer.parameter_bytes for layer in layers):,} bytes of parameters. "
+        "The last two columns show what crosses a cut after that layer.",
+    ]
+    if result.fits is None:
+        parts += [
+            f"Layer {x.number} ({x.operator}) {x.unsupported}." for x in layers if x.unsupported
+        ]
+    if result.devices:
+        parts.append(
+            _table(
+                ["board", "groups", "flash (estimate)", "of", "RAM (estimate)", "of", "arena"],
+                (
+                    (
+                        device.board,
+                        _group_numbers(device.groups),
+                        device.flash_bytes,
+                        device.flash_limit_bytes,
+                        device.ram_bytes,
+                        device.ram_limit_bytes,
+                        device.arena_bytes,
+                    )
+                    for device in result.devices
+                ),
+            )
+        )
+    if result.fits:
+        cut_list = ",".join(map(str, result.split_at))
+        parts.append(f"It fits with --split-at {cut_list}." if cut_list else "It fits.")
+    return parts
+
+
+def plan(result: Plan) -> Table:
+    return _table(
+        ["device", "group", "layers", "inputs", "outputs", "arena"],
+        (
+            (
+                device.name,
+                group.id,
+                f"{group.layers[0]}-{group.layers[-1]}",
+                len(group.inputs),
+                len(group.outputs),
+                device.arena_bytes,
+            )
+            for device in result.devices
+            for group in (result.groups[id] for id in device.groups)
+        ),
+    )
+
+
+def plan_json(result: Plan, folder: Path) -> dict[str, object]:
+    return {
+        "ok": True,
+        "folder": folder,
+        "split_at": result.split_at,
+        "groups": [
+            {
+                "name": group.name,
+                "inputs": [tensor.name for tensor in group.inputs],
+                "outputs": [tensor.name for tensor in group.outputs],
+            }
+            for group in result.groups
+        ],
+        "devices": [
+            {
+                "name": device.name,
+                "board": device.board.name,
+                "groups": [result.groups[id].name for id in device.groups],
+                "arena_bytes": device.arena_bytes,
+            }
+            for device in result.devices
+        ],
+    }
+
+
+def images(built: Mapping[str, Image]) -> Table:
+    return _table(
+        ["device", "flash", "of it the model", "RAM"],
+        ((name, i.flash_bytes, i.model_flash_bytes, i.ram_bytes) for name, i in built.items()),
+    )
+
+
+def _verdict(device: DeviceResult, samples: int) -> str:
+    if device.difference:
+        return "DIFFERS"
+    return "bit-exact" if device.samples_checked == samples else "fed wrong inputs"
+
+
+def verification(result: Verification) -> Parts:
+    parts: Parts = [
+        _table(
+            ["device", "groups", "flash", "RAM", "arena", "instructions", "verdict"],
+            (
+                (
+                    device.name,
+                    _group_numbers(device.groups),
+                    device.flash_bytes,
+                    device.ram_bytes,
+                    device.arena_bytes,
+                    device.instructions,
+                    _verdict(device, result.samples),
+                )
+                for device in result.devices
+            ),
+        )
+    ]
+    reference = REFERENCES[result.reference]
+    for device in result.devices:
+        if found := device.difference:
+            parts.append(
+                f"{device.name} differs from {reference} at sample {found.sample}, in tensor "
+                f"{found.tensor!r} of {found.group}: {found.values_differing:,} of {found.values:,} "
+                f"values, by up to {found.largest_difference:g}."
+            )
+    if result.ok:
+        where = (
+            "in emulation"
+            if all(each.emulated for each in result.devices)
+            else "on the given ports"
+        )
+        samples = f"{result.samples:,} sample{'s' * (result.samples != 1)}"
+        parts.append(
+            f"OK: every tensor that leaves a group matches {reference} ({samples}, {where})."
+        )
+    return parts
+
+
+def verification_json(result: Verification) -> dict[str, object]:
+    return {name: value for name, value in vars(result).items() if name != "outputs"}
+
+
+def boards(known: Sequence[Board]) -> Parts:
+    rows = ((b.name, b.description, b.flash_bytes, b.ram_bytes, b.kernels) for b in known)
+    return [
+        _table(["board", "what it is", "flash", "RAM", "kernels"], rows),
+        "All of these run on the PC; nothing has been run on hardware. "
+        "Tighten a board's limits like this: --board qemu-m4:flash=128K,ram=32K",
+    ]
+
+
+def tools(found: Sequence[Tool]) -> Parts:
+    rows = ((tool.name, ", ".join(tool.needed_for), tool.found or "MISSING") for tool in found)
+    advice = [f"To get {tool.name}: {tool.install}" for tool in found if not tool.found]
+    return [_table(["tool", "needed for", "found"], rows), *(advice or ["Nothing is missing."])]
+
+
+def demo(result: Demo) -> Parts:
+    alone = result.one_board
+    pairs = list(zip(result.predicted, result.true, strict=True))
+    return [
+        f"This Fashion-MNIST classifier needs about {alone.flash_bytes:,} bytes of flash and each "
+        f"board has {alone.flash_limit_bytes:,}, so it runs on two.",
+        _table(
+            ["image", "predicted", "true", ""],
+            (
+                (index, *pair, "" if pair[0] == pair[1] else "missed")
+                for index, pair in enumerate(pairs)
+            ),
+        ),
+        *verification(result.verification),
+    ]

@@ -1,0 +1,47 @@
+"""Failures that a user can act on. Each message names the cause and the next step."""
+
+
+class McusplitError(Exception):
+    """Base of every expected failure; the command line exits with `exit_status`."""
+
+    exit_status = 1
+
+
+class InputError(McusplitError):
+    """A model, option or data file was refused."""
+
+    exit_status = 2
+
+
+class DoesNotFitError(InputError):
+    """The model needs more flash or RAM than the boards have."""
+
+
+class MissingToolError(McusplitError):
+    """A compiler or emulator is not installed."""
+
+    exit_status = 3
+
+
+class BuildError(McusplitError):
+    """PlatformIO could not build the firmware."""
+
+
+class DeviceError(McusplitError):
+    """A device gave no trustworthy answer."""
+
+
+class StaleFirmwareError(DeviceError):
+    """The device runs firmware that was built from another plan."""
+
+
+class DeviceFaultError(DeviceError):
+    """The firmware crashed."""
+
+
+class DeviceHangError(DeviceError):
+    """The device started an inference and never finished it."""
+
+
+class DeviceResetError(DeviceError):
+    """The device restarted in the middle of an exchange."""

@@ -1,0 +1,126 @@
+"""Writes a graph as a TFLite flatbuffer."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import flatbuffers
+import numpy as np
+import tflite
+
+from mcusplit.errors import InputError
+from mcusplit.frontends.tflite import schema
+from mcusplit.graph import Graph, Layer, Quantization, Tensor
+
+# Interpreters use constants in place, some of them with vector loads.
+BUFFER_ALIGNMENT_BYTES = 16
+
+
+def write_tflite(graph: Graph) -> bytes:
+    return _Writer().write_model(graph)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._builder = flatbuffers.Builder(1024)
+        self._buffers = [self._table("Buffer")]  # Buffer 0 is empty by convention.
+        self._buffer_indices: dict[bytes, int] = {b"": 0}
+        self._opcodes: dict[tuple[str, int, bool], int] = {}
+
+    def write_model(self, graph: Graph) -> bytes:
+        subgraphs = [self._write_subgraph(each) for each in (graph, *graph.subgraphs)]
+        model = self._table(
+            "Model",
+            Version=schema.SCHEMA_VERSION,
+            OperatorCodes=self._tables([self._write_opcode(*key) for key in self._opcodes]),
+            Subgraphs=self._tables(subgraphs),
+            Buffers=self._tables(self._buffers),
+        )
+        self._builder.Finish(model, schema.FILE_IDENTIFIER)
+        return bytes(self._builder.Output())
+
+    def _table(self, table: str, **fields: Any) -> int:
+        getattr(tflite, f"{table}Start")(self._builder)
+        for field, value in fields.items():
+            if value is not None:
+                getattr(tflite, f"{table}Add{field}")(self._builder, value)
+        return int(getattr(tflite, f"{table}End")(self._builder))
+
+    def _tables(self, offsets: Sequence[int]) -> int:
+        self._builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            self._builder.PrependUOffsetTRelative(offset)
+        return int(self._builder.EndVector())
+
+    def _integers(self, values: Iterable[int]) -> int:
+        return int(self._builder.CreateNumpyVector(np.fromiter(values, np.int32)))
+
+    def _write_subgraph(self, graph: Graph) -> int:
+        indices = {tensor: index for index, tensor in enumerate(graph.tensors())}
+        return self._table(
+            "SubGraph",
+            Tensors=self._tables([self._write_tensor(tensor) for tensor in indices]),
+            Inputs=self._integers(indices[tensor] for tensor in graph.inputs),
+            Outputs=self._integers(indices[tensor] for tensor in graph.outputs),
+            Operators=self._tables([self._write_layer(layer, indices) for layer in graph.layers]),
+            Name=self._builder.CreateString(graph.name),
+        )
+
+    def _write_tensor(self, tensor: Tensor) -> int:
+        return self._table(
+            "Tensor",
+            Shape=self._integers(tensor.shape),
+            Type=schema.TYPE_CODES[tensor.dtype],
+            Buffer=self._write_buffer(b"" if tensor.data is None else tensor.data.tobytes()),
+            Name=self._builder.CreateString(tensor.name),
+            Quantization=tensor.quantization and self._write_quantization(tensor.quantization),
+            IsVariable=tensor.is_state,
+        )
+
+    def _write_buffer(self, data: bytes) -> int:
+        if data not in self._buffer_indices:
+            self._buffer_indices[data] = len(self._buffers)
+            self._builder.Prep(BUFFER_ALIGNMENT_BYTES, len(data))
+            self._buffers.append(self._table("Buffer", Data=self._builder.CreateByteVector(data)))
+        return self._buffer_indices[data]
+
+    def _write_quantization(self, quantization: Quantization) -> int:
+        return self._table(
+            "QuantizationParameters",
+            Scale=self._builder.CreateNumpyVector(quantization.scales.astype(np.float32)),
+            ZeroPoint=self._builder.CreateNumpyVector(quantization.zero_points.astype(np.int64)),
+            QuantizedDimension=quantization.axis,
+        )
+
+    def _write_layer(self, layer: Layer, indices: dict[Tensor, int]) -> int:
+        is_custom, table = layer.custom_options is not None, layer.options.table
+        if not (is_custom or layer.operator in schema.OPERATOR_CODES) or (
+            table and not hasattr(tflite.BuiltinOptions, table)
+        ):
+            raise InputError(
+                f"Cannot write {layer.label}: it is newer than the installed TFLite schema. "
+                "Upgrade the `tflite` package."
+            )
+        key = (layer.operator, layer.version, is_custom)
+        builder = self._builder
+        return self._table(
+            "Operator",
+            OpcodeIndex=self._opcodes.setdefault(key, len(self._opcodes)),
+            Inputs=self._integers(-1 if t is None else indices[t] for t in layer.inputs),
+            Outputs=self._integers(indices[t] for t in layer.outputs),
+            Intermediates=self._integers(indices[t] for t in layer.intermediates)
+            if layer.intermediates
+            else None,
+            BuiltinOptionsType=getattr(tflite.BuiltinOptions, table) if table else None,
+            BuiltinOptions=schema.write_options(builder, layer.options) if table else None,
+            CustomOptions=builder.CreateByteVector(layer.custom_options) if is_custom else None,
+        )
+
+    def _write_opcode(self, operator: str, version: int, is_custom: bool) -> int:
+        code = schema.OPERATOR_CODES["CUSTOM" if is_custom else operator]
+        return self._table(
+            "OperatorCode",
+            DeprecatedBuiltinCode=min(code, schema.LARGEST_DEPRECATED_CODE),
+            BuiltinCode=code,
+            CustomCode=self._builder.CreateString(operator) if is_custom else None,
+            Version=version,
+        )

@@ -1,0 +1,86 @@
+"""Cuts a graph between layers. Any number of tensors may cross a cut."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from mcusplit.errors import InputError
+from mcusplit.graph.model import Graph, Tensor
+
+
+@dataclass(frozen=True)
+class Cut:
+    after: int
+    """Number of the layer before the cut."""
+    tensors: int
+    elements: int
+    size_bytes: int
+
+
+def _last_readers(graph: Graph) -> dict[Tensor, int]:
+    return {t: index for index, layer in enumerate(graph.layers) for t in layer.activations}
+
+
+def all_cuts(graph: Graph) -> list[Cut]:
+    """Every place between two layers, with what the earlier side hands to the later."""
+    last_reader = _last_readers(graph)
+    crossing: set[Tensor] = set()
+    elements = size_bytes = 0
+    cuts = []
+    for index, layer in enumerate(graph.layers[:-1]):
+        # A model input crosses once it has been used; until then the caller can feed it later.
+        for tensor in (*layer.activations, *layer.outputs):
+            change = (last_reader.get(tensor, -1) > index) - (tensor in crossing)
+            if change:
+                crossing ^= {tensor}
+                elements += change * tensor.elements
+                size_bytes += change * tensor.size_bytes
+        cuts.append(Cut(layer.number, len(crossing), elements, size_bytes))
+    return cuts
+
+
+def split(graph: Graph, split_at: Sequence[int]) -> list[Graph]:
+    """Groups in run order, each ending after one of the numbered layers."""
+    ends = {layer.number: index + 1 for index, layer in enumerate(graph.layers[:-1])}
+    for number in split_at:
+        if number not in ends:
+            raise InputError(_describe_bad_cut(graph, number, list(ends)))
+    if len(set(split_at)) < len(split_at):
+        raise InputError("A cut is given twice. Name each layer once in --split-at.")
+
+    last_reader = _last_readers(graph) | dict.fromkeys(graph.outputs, len(graph.layers))
+    model_inputs = {tensor: rank for rank, tensor in enumerate(graph.inputs)}
+    model_outputs = {tensor: rank for rank, tensor in enumerate(graph.outputs)}
+    bounds = [0, *sorted(ends[number] for number in split_at), len(graph.layers)]
+    groups = []
+    for index, (start, end) in enumerate(pairwise(bounds)):
+        layers = graph.layers[start:end]
+        written = dict.fromkeys(t for layer in layers for t in layer.outputs)
+        read = dict.fromkeys(t for layer in layers for t in layer.activations)
+        inputs = [t for t in read if t not in written]
+        outputs = [t for t in written if last_reader.get(t, -1) >= end]
+        groups.append(
+            Graph(
+                f"group_{index}",
+                layers,
+                _in_model_order(inputs, model_inputs),
+                _in_model_order(outputs, model_outputs),
+                graph.subgraphs,
+            )
+        )
+    return groups
+
+
+def _in_model_order(tensors: list[Tensor], ranks: dict[Tensor, int]) -> tuple[Tensor, ...]:
+    """The model's own inputs or outputs come first, so a whole model keeps its indices."""
+    return tuple(sorted(tensors, key=lambda tensor: ranks.get(tensor, 1 << 31)))
+
+
+def _describe_bad_cut(graph: Graph, number: int, valid: list[int]) -> str:
+    if not valid:
+        return f"{graph.name} cannot be cut: it has no valid cut. Leave out --split-at."
+    nearest = min(valid, key=lambda candidate: abs(candidate - number))
+    return (
+        f"Cannot cut after layer {number}: cuts in {graph.name} go from {valid[0]} to {valid[-1]}, "
+        f"and the nearest is {nearest}. `mcusplit analyze` lists them."
+    )

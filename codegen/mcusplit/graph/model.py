@@ -1,0 +1,116 @@
+"""Tensors, layers and graphs. All are immutable and compare by identity."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+DType = np.dtype[Any]
+
+INT8: DType = np.dtype(np.int8)
+UINT8: DType = np.dtype(np.uint8)
+INT16: DType = np.dtype(np.int16)
+INT32: DType = np.dtype(np.int32)
+INT64: DType = np.dtype(np.int64)
+FLOAT32: DType = np.dtype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Quantization:
+    """real = scale * (stored - zero point), with one pair in all or one per index of `axis`."""
+
+    scales: NDArray[np.float32]
+    zero_points: NDArray[np.int64]
+    axis: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    name: str
+    """Unique in its graph."""
+    shape: tuple[int, ...]
+    dtype: DType
+    quantization: Quantization | None = None
+    data: Array | None = field(default=None, repr=False)
+    """The values of a constant."""
+    is_state: bool = False
+    """Keeps its values from one inference to the next."""
+
+    @property
+    def elements(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.elements * self.dtype.itemsize
+
+    @property
+    def is_activation(self) -> bool:
+        return self.data is None and not self.is_state
+
+    @property
+    def scale(self) -> float:
+        """The first scale, or 0 for a tensor that is not quantised."""
+        return float(self.quantization.scales[0]) if self.quantization else 0.0
+
+    @property
+    def zero_point(self) -> int:
+        return int(self.quantization.zero_points[0]) if self.quantization else 0
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """An operator's settings, by the names of the TFLite schema in snake case."""
+
+    table: str = ""
+    """The schema's name for this set of settings, such as Conv2DOptions."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Layer:
+    number: int
+    """Position in the source model, which is how users name it."""
+    operator: str
+    """A TFLite operator name, or the name of a custom operator."""
+    inputs: tuple[Tensor | None, ...]
+    """None stands for an optional input that is left out."""
+    outputs: tuple[Tensor, ...]
+    options: Options = Options()
+    version: int = 1
+    custom_options: bytes | None = None
+    """Set, if only to no bytes, for custom operators alone."""
+    intermediates: tuple[Tensor, ...] = ()
+    """Tensors that only carry the quantisation of an operator's inner steps."""
+
+    @property
+    def activations(self) -> tuple[Tensor, ...]:
+        """The distinct inputs that other layers or the caller supply."""
+        return tuple(dict.fromkeys(t for t in self.inputs if t is not None and t.is_activation))
+
+    @property
+    def label(self) -> str:
+        return f"layer {self.number} ({self.operator})"
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    name: str
+    layers: tuple[Layer, ...]
+    """In run order."""
+    inputs: tuple[Tensor, ...]
+    outputs: tuple[Tensor, ...]
+    subgraphs: tuple["Graph", ...] = ()
+    """Bodies that control-flow operators call; their options count these from 1."""
+
+    def tensors(self) -> Iterator[Tensor]:
+        """Every tensor once, in order of first mention."""
+        mentioned = [*self.inputs]
+        for layer in self.layers:
+            mentioned += [t for t in layer.inputs if t is not None]
+            mentioned += [*layer.intermediates, *layer.outputs]
+        return iter(dict.fromkeys([*mentioned, *self.outputs]))

@@ -1,0 +1,124 @@
+"""Calls to the C kernels in firmware/kernels, as data."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from mcusplit.graph import Array, Layer, Tensor
+
+
+@dataclass(frozen=True)
+class Fields:
+    """The members of a C structure. Those left out are zero."""
+
+    items: tuple[tuple[str, Hashable], ...]
+
+
+def fields(**values: Hashable) -> Fields:
+    empty = (None, 0, Fields(()))
+    return Fields(
+        tuple((k, v) for k, v in values.items() if isinstance(v, np.dtype) or v not in empty)
+    )
+
+
+@dataclass(frozen=True)
+class Routine:
+    """An assembly function, rendered from templates/native/<template>.j2 with these settings."""
+
+    template: str
+    settings: tuple[tuple[str, int], ...]
+    parameters: tuple[str, ...]
+    code_bytes: int
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An array in flash. Equal arrays are stored once."""
+
+    content: bytes = field(repr=False)
+    type_code: str
+
+    @staticmethod
+    def of(values: Array) -> "Constant":
+        return Constant(values.tobytes(), values.dtype.str)
+
+    @property
+    def values(self) -> Array:
+        return np.frombuffer(self.content, self.type_code)
+
+    @property
+    def alignment_bytes(self) -> int:
+        return max(4, self.values.itemsize)
+
+
+@dataclass(frozen=True)
+class Scratch:
+    size_bytes: int
+
+
+Argument = Tensor | Constant | Scratch | None
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """mcs_<name>_row, specialised for one description. Layers that are alike share it."""
+
+    name: str
+    description: Fields
+    parameters: tuple[tuple[str, str], ...]
+    """C type and name of each."""
+    code_bytes: int
+    """An estimate on the high side, routines apart."""
+
+    def routines(self) -> Iterator[Routine]:
+        return (value for _, value in self.description.items if isinstance(value, Routine))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    layer: Layer
+    kernel: Kernel
+    rows: int
+    output: Tensor
+    arguments: tuple[Argument, ...]
+    """What follows the output in the call."""
+    may_overwrite: tuple[Tensor, ...] = ()
+    """Inputs that the output can share its memory with."""
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(each.size_bytes for each in self.arguments if isinstance(each, Scratch))
+
+    @property
+    def constants(self) -> list[Constant]:
+        return [each for each in self.arguments if isinstance(each, Constant)]
+
+    @property
+    def inputs(self) -> list[Tensor]:
+        return [each for each in self.arguments if isinstance(each, Tensor)]
+
+
+@dataclass(frozen=True)
+class Call:
+    """A step before it is tied to its layer, in the form that is easiest to write."""
+
+    name: str
+    description: Fields
+    rows: int
+    output: Tensor
+    arguments: Mapping[str, Tensor | Array | Scratch | None]
+    code_bytes: int
+    may_overwrite: tuple[Tensor, ...] = ()
+
+    def for_layer(self, layer: Layer) -> Step:
+        parameters = [("uint8_t *", "output")]
+        arguments: list[Argument] = []
+        for name, value in self.arguments.items():
+            stored = value.data if isinstance(value, Tensor) and value.data is not None else value
+            arguments.append(Constant.of(stored) if isinstance(stored, np.ndarray) else stored)
+            parameters.append(
+                ("uint8_t *" if isinstance(value, Scratch) else "mcs_source_t ", name)
+            )
+        kernel = Kernel(self.name, self.description, tuple(parameters), self.code_bytes)
+        return Step(layer, kernel, self.rows, self.output, tuple(arguments), self.may_overwrite)

@@ -1,0 +1,102 @@
+"""Puts groups on boards: at the user's cuts, or filling each board in turn."""
+
+import bisect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from mcusplit.board import Board
+from mcusplit.errors import DoesNotFitError, InputError
+from mcusplit.graph import Graph, Layer, split
+from mcusplit.native import Step, lower
+from mcusplit.ops import Operation, interpret_all
+from mcusplit.partition.device import Device
+from mcusplit.progress import notice
+from mcusplit.schedule import schedule_group
+
+MAX_DEVICES = 254
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    graph: Graph
+    operations: Mapping[Layer, Operation]
+    split_at: tuple[int, ...]
+    devices: tuple[Device, ...]
+
+    def require_fit(self) -> None:
+        problems = [
+            f"  device {index} ({device.board.name}) {shortage}"
+            for index, device in enumerate(self.devices)
+            for shortage in device.shortages()
+        ]
+        if problems:
+            advice = (
+                "More boards or other cuts share out flash, but no cut goes below a layer's floor: "
+                "for that, use a larger board or a smaller layer."
+            )
+            raise DoesNotFitError(
+                "\n".join([f"{self.graph.name} does not fit:", *problems, advice])
+            )
+
+
+class _Fitter:
+    """Tries groups on boards, lowering each layer once for each kind of board."""
+
+    def __init__(self, graph: Graph) -> None:
+        self.operations = interpret_all(graph)
+        self._steps: dict[str, dict[Layer, list[Step]]] = {}
+
+    def device(self, board: Board, groups: Mapping[int, Graph]) -> Device:
+        if board.kernels not in self._steps:
+            self._steps[board.kernels] = {
+                layer: lower(layer, operation, board)
+                for layer, operation in self.operations.items()
+            }
+        steps = self._steps[board.kernels]
+        return Device(board, {id: schedule_group(group, steps) for id, group in groups.items()})
+
+
+def place(graph: Graph, boards: Sequence[Board], split_at: Sequence[int] = ()) -> Placement:
+    """The result may not fit; see `Placement.require_fit`."""
+    if not 0 < len(boards) <= MAX_DEVICES:
+        raise InputError(
+            f"Name 1 to {MAX_DEVICES} boards with --board. `mcusplit boards` lists them."
+        )
+    fitter = _Fitter(graph)
+    if not split_at and len(boards) > 1:
+        split_at = _fill_in_turn(graph, boards, fitter)
+        if len(split_at) + 1 < len(boards):
+            notice(
+                f"{graph.name} needs only {len(split_at) + 1} of the {len(boards)} boards. "
+                "Give --split-at to use them all."
+            )
+            boards = boards[: len(split_at) + 1]
+    groups = dict(enumerate(split(graph, split_at)))
+    if len(boards) == 1:
+        devices = [fitter.device(boards[0], groups)]
+    elif len(boards) == len(groups):
+        devices = [fitter.device(board, {id: groups[id]}) for id, board in enumerate(boards)]
+    else:
+        raise InputError(
+            f"The cuts make {len(groups)} groups, but there are {len(boards)} boards. "
+            "Give one board for all the groups, or one for each."
+        )
+    return Placement(graph, fitter.operations, tuple(sorted(split_at)), tuple(devices))
+
+
+def _fill_in_turn(graph: Graph, boards: Sequence[Board], fitter: _Fitter) -> list[int]:
+    """Each board but the last takes as many layers as fit it, and always at least one."""
+    numbers = [layer.number for layer in graph.layers]
+    cuts: list[int] = []
+    for board in boards[:-1]:
+        ends = numbers[numbers.index(cuts[-1]) + 1 :] if cuts else numbers
+
+        def overflows(end: int, board: Board = board) -> bool:
+            group = split(graph, cuts if end == numbers[-1] else [*cuts, end])[len(cuts)]
+            return bool(fitter.device(board, {0: group}).shortages())
+
+        end = ends[max(bisect.bisect_left(ends, True, key=overflows) - 1, 0)]
+        if end == numbers[-1]:
+            break
+        cuts.append(end)
+    return cuts

@@ -1,0 +1,98 @@
+"""plan.json: all that building and verifying need to know about a generated project."""
+
+import json
+from pathlib import Path, PurePosixPath, PureWindowsPath
+from typing import Annotated
+
+import msgspec
+
+from mcusplit.board import Board, Record
+from mcusplit.errors import InputError
+
+PLAN_FILE = "plan.json"
+REFERENCE_FILE = "reference.tflite"
+FORMAT_NAME = "mcusplit-plan"
+FORMAT_VERSION = 1
+
+Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9_]*\Z")]
+
+
+class TensorPlan(Record, frozen=True):
+    name: str
+    shape: tuple[int, ...]
+    type: str
+    scale: float
+    zero_point: int
+
+
+class GroupPlan(Record, frozen=True):
+    id: int
+    name: str
+    layers: tuple[int, ...]
+    inputs: tuple[TensorPlan, ...]
+    outputs: tuple[TensorPlan, ...]
+    work: int
+    """Multiply-accumulates plus values read and written; it scales the timeout."""
+
+
+class DevicePlan(Record, frozen=True):
+    name: Identifier
+    """Also its PlatformIO environment and its folder in src/."""
+    address: Annotated[int, msgspec.Meta(ge=1, le=254)]
+    board: Board
+    groups: tuple[int, ...]
+    fingerprint: str
+    arena_bytes: int
+
+
+class Plan(Record, frozen=True):
+    format: str
+    version: int
+    name: Identifier
+    """The prefix of the C symbols."""
+    inputs: tuple[TensorPlan, ...]
+    outputs: tuple[TensorPlan, ...]
+    split_at: tuple[int, ...]
+    groups: tuple[GroupPlan, ...]
+    """In run order."""
+    devices: tuple[DevicePlan, ...]
+    files: dict[str, str]
+    """SHA-256 of each generated file, by its path in the project."""
+
+    def __post_init__(self) -> None:
+        placed = sorted(id for device in self.devices for id in device.groups)
+        if not placed == [group.id for group in self.groups] == list(range(len(self.groups))):
+            raise ValueError("each group must be on exactly one device")
+        for name in self.files:  # These are deleted when the project is generated again.
+            if any(
+                p.anchor or ".." in p.parts for p in (PurePosixPath(name), PureWindowsPath(name))
+            ):
+                raise ValueError(f"the file {name!r} is outside the project")
+
+    def to_json(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
+
+
+def read_plan(folder: Path) -> Plan:
+    path = folder / PLAN_FILE
+    advice = "Write the project with `mcusplit generate`."
+    try:
+        values = json.loads(path.read_bytes())
+        if not isinstance(values, dict) or values.get("format") != FORMAT_NAME:
+            raise InputError(f"{path} was not written by mcusplit. {advice}")
+        if values.get("version") != FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {values.get('version')}, and this release reads "
+                f"{FORMAT_VERSION}. Upgrade mcusplit."
+            )
+        return msgspec.convert(values, Plan)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. {advice}") from error
+    except (ValueError, msgspec.ValidationError) as error:
+        raise InputError(
+            f"{path} is damaged: {error}. Generate the project in a new folder."
+        ) from error
+
+
+def elf_path(folder: Path, device: DevicePlan) -> Path:
+    return folder / ".pio" / "build" / device.name / "firmware.elf"

@@ -1,0 +1,200 @@
+"""Relays each sample through the devices, and checks every tensor that leaves a group."""
+
+import contextlib
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from mcusplit.board import Qemu
+from mcusplit.building import measure_image
+from mcusplit.errors import DeviceResetError, InputError
+from mcusplit.frontends import Model, load_model
+from mcusplit.graph import Array, Tensor
+from mcusplit.link import Session, connect
+from mcusplit.link.session import Inference
+from mcusplit.plan import REFERENCE_FILE, DevicePlan, GroupPlan, Plan
+from mcusplit.progress import Progress, notice
+from mcusplit.verification.expected import expected_values
+from mcusplit.verification.samples import Samples
+
+ATTEMPTS_AFTER_RESET = 2
+
+
+@dataclass(frozen=True)
+class Difference:
+    """The first tensor that a device got wrong."""
+
+    sample: int
+    group: str
+    tensor: str
+    values: int
+    values_differing: int
+    largest_difference: float
+
+
+@dataclass(frozen=True)
+class DeviceResult:
+    name: str
+    board: str
+    groups: list[str]
+    emulated: bool
+    """False where the user gave the port, whatever is behind it."""
+    elf: Path | None
+    flash_bytes: int | None
+    ram_bytes: int | None
+    model_flash_bytes: int | None
+    arena_bytes: int
+    instructions: int | None
+    """Of the first sample."""
+    samples_checked: int
+    """Those that reached the device with the right inputs."""
+    difference: Difference | None
+
+
+@dataclass(frozen=True)
+class Verification:
+    ok: bool
+    samples: int
+    reference: str
+    devices: list[DeviceResult]
+    outputs: dict[str, Array] = field(repr=False)
+    """What the devices returned for each model output, with samples on the first axis."""
+
+
+@dataclass
+class _Tally:
+    ticks: int = 0
+    difference: Difference | None = None
+    samples_unchecked: set[int] = field(default_factory=set)
+
+
+def load_reference(folder: Path, plan: Plan) -> Model:
+    path = folder / REFERENCE_FILE
+    model = load_model(path)
+    if hashlib.sha256(model.content).hexdigest() != plan.files.get(REFERENCE_FILE):
+        raise InputError(f"{path} is not the model of this plan. Run `mcusplit generate` again.")
+    return model
+
+
+def verify_project(
+    folder: Path,
+    plan: Plan,
+    model: Model,
+    samples: Samples,
+    ports: Sequence[str],
+    patience_seconds: float | None,
+    progress: Progress,
+) -> Verification:
+    tensors = {tensor.name: tensor for tensor in model.graph.tensors()}
+    for described in (each for group in plan.groups for each in (*group.inputs, *group.outputs)):
+        tensor = tensors.get(described.name)
+        if not tensor or (tensor.shape, tensor.dtype.name) != (described.shape, described.type):
+            raise InputError(
+                f"The plan's tensor {described.name!r} is not the model's. Generate it again."
+            )
+    wanted = [tensors[output.name] for group in plan.groups for output in group.outputs]
+    outputs = {t: np.empty((samples.count, *t.shape), t.dtype) for t in model.graph.outputs}
+    progress("Verifying", 0, samples.count)
+    with contextlib.ExitStack() as stack:
+        sessions = [
+            stack.enter_context(connect(folder, device, url, patience_seconds))
+            for device, url in zip(plan.devices, ports or [None] * len(plan.devices), strict=True)
+        ]
+        expected = stack.enter_context(expected_values(model, wanted, samples))
+        relay = _Relay(plan, tensors, sessions)
+        for index, (sample, right) in enumerate(zip(samples, expected.values, strict=True)):
+            returned = relay.run(index, sample, right)
+            for tensor, array in outputs.items():
+                array[index] = returned[tensor] if tensor.data is None else tensor.data
+            progress("Verifying", index + 1, samples.count)
+    devices = [
+        _result(folder, plan, device, tally, samples.count, emulated=not ports)
+        for device, tally in zip(plan.devices, relay.tallies, strict=True)
+    ]
+    ok = all(device.difference is None for device in devices)
+    named = {tensor.name: array for tensor, array in outputs.items()}
+    return Verification(ok, samples.count, expected.reference, devices, named)
+
+
+class _Relay:
+    def __init__(self, plan: Plan, tensors: Mapping[str, Tensor], sessions: list[Session]) -> None:
+        self._plan, self._tensors, self._sessions = plan, tensors, sessions
+        self._holders = {id: i for i, device in enumerate(plan.devices) for id in device.groups}
+        self.tallies = [_Tally() for _ in plan.devices]
+
+    def run(
+        self, index: int, sample: Mapping[Tensor, Array], right: Mapping[Tensor, Array]
+    ) -> dict[Tensor, Array]:
+        """Each group gets what the devices before it really returned."""
+        values, wrong = dict(sample), set()
+        for group in self._plan.groups:
+            holder = self._holders[group.id]
+            tally = self.tallies[holder]
+            inputs = [self._tensors[each.name] for each in group.inputs]
+            inference = _infer(self._sessions[holder], group, [values[t] for t in inputs])
+            tally.ticks += inference.ticks if index == 0 else 0
+            is_judged = wrong.isdisjoint(inputs)
+            if not is_judged:
+                tally.samples_unchecked.add(index)
+            for described, returned in zip(group.outputs, inference.outputs, strict=True):
+                tensor = self._tensors[described.name]
+                values[tensor] = returned
+                if difference := _compare(index, group, tensor, returned, right[tensor]):
+                    wrong.add(tensor)
+                    if is_judged and tally.difference is None:
+                        tally.difference = difference
+        return values
+
+
+def _infer(session: Session, group: GroupPlan, inputs: list[Array]) -> Inference:
+    for _ in range(ATTEMPTS_AFTER_RESET):
+        try:
+            return session.infer(group, inputs)
+        except DeviceResetError as error:
+            notice(f"{error} Sending the sample again.")
+            session.greet()
+    return session.infer(group, inputs)
+
+
+def _compare(
+    sample: int, group: GroupPlan, tensor: Tensor, returned: Array, right: Array
+) -> Difference | None:
+    differs = returned != right
+    if not differs.any():
+        return None
+    largest = np.abs(returned.astype(np.float64) - right).max()
+    return Difference(
+        sample, group.name, tensor.name, tensor.elements, int(differs.sum()), float(largest)
+    )
+
+
+def _result(
+    folder: Path,
+    plan: Plan,
+    device: DevicePlan,
+    tally: _Tally,
+    sample_count: int,
+    *,
+    emulated: bool,
+) -> DeviceResult:
+    image, emulator = measure_image(folder, device), device.board.emulator
+    instructions = None
+    if emulated and isinstance(emulator, Qemu):  # Behind a user's port, a tick could be anything.
+        instructions = round(tally.ticks * emulator.instructions_per_tick)
+    return DeviceResult(
+        device.name,
+        device.board.name,
+        [plan.groups[id].name for id in device.groups],
+        emulated,
+        image.elf,
+        image.flash_bytes,
+        image.ram_bytes,
+        image.model_flash_bytes,
+        device.arena_bytes,
+        instructions,
+        sample_count - len(tally.samples_unchecked),
+        tally.difference,
+    )

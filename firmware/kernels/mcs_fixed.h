@@ -1,0 +1,107 @@
+/* Fixed-point arithmetic with TFLM's rounding. Signed right shifts must be arithmetic, and
+ * conversions to a signed type must wrap, as they do with every compiler for these cores. */
+#ifndef MCS_FIXED_H
+#define MCS_FIXED_H
+
+#include "mcs_memory.h"
+
+/* The real factor multiplier * 2^(shift - 31). */
+typedef struct {
+    int32_t multiplier;
+    int32_t shift;
+} mcs_scaling_t;
+
+/* Bounds of a fused activation: `low` and `high` for integers, the others for floats. */
+typedef struct {
+    int32_t low, high;
+    float real_low, real_high;
+} mcs_clamp_t;
+
+/* Sums that overflow wrap, as TFLM's do in practice, but without undefined behaviour. */
+MCS_INLINE int32_t mcs_add_wrapping(int32_t left, int32_t right) {
+    return (int32_t)((uint32_t)left + (uint32_t)right);
+}
+
+MCS_INLINE int32_t mcs_shift_left(int32_t value, int32_t bits) {
+    return (int32_t)((uint32_t)value << bits);
+}
+
+MCS_INLINE int32_t mcs_limit(int32_t value, int32_t low, int32_t high) {
+    return value < low ? low : value > high ? high : value;
+}
+
+MCS_INLINE float mcs_limit_real(float value, const mcs_clamp_t *clamp) {
+    return value < clamp->real_low    ? clamp->real_low
+           : value > clamp->real_high ? clamp->real_high
+                                      : value;
+}
+
+/* left * right / 2^31, with halves rounded up. The two must not both be INT32_MIN. */
+MCS_INLINE int32_t mcs_multiply_q31(int32_t left, int32_t right) {
+    return (int32_t)(((int64_t)left * right + INT32_C(0x40000000)) >> 31);
+}
+
+/* value / 2^bits for 0 to 31 bits, with halves rounded away from zero. */
+MCS_INLINE int32_t mcs_shift_right_rounded(int32_t value, int32_t bits) {
+    if (bits == 0) {
+        return value;
+    }
+    /* Taking one from a negative value turns rounding up into rounding away. */
+    const int32_t halves = mcs_add_wrapping(value, value >> 31) >> (bits - 1);
+    return halves - (halves >> 1);
+}
+
+MCS_INLINE int32_t mcs_shift_left_saturated(int32_t value, int32_t bits) {
+    const int32_t largest = INT32_MAX >> bits;
+    return value > largest ? INT32_MAX : value < -largest ? INT32_MIN : mcs_shift_left(value, bits);
+}
+
+/* Rounds twice: after the multiply and in the shift. */
+MCS_INLINE int32_t mcs_scale(int32_t value, mcs_scaling_t scaling) {
+    if (scaling.shift > 0) {
+        return mcs_multiply_q31(mcs_shift_left(value, scaling.shift), scaling.multiplier);
+    }
+    return mcs_shift_right_rounded(mcs_multiply_q31(value, scaling.multiplier), -scaling.shift);
+}
+
+/* Scales a 48-bit sum by the multiplier's top 16 bits, rounding once. */
+MCS_INLINE int32_t mcs_scale_wide(int64_t value, mcs_scaling_t scaling) {
+    const int32_t short_multiplier = mcs_limit(((scaling.multiplier >> 15) + 1) >> 1, 0, 0x7FFF);
+    const int32_t bits = 15 - scaling.shift;
+    const uint64_t product = (uint64_t)value * (uint32_t)short_multiplier;
+    return (int32_t)((int64_t)(product + (UINT64_C(1) << (bits - 1))) >> bits);
+}
+
+/* total / count, with halves rounded away from zero. */
+MCS_INLINE int32_t mcs_divide_rounded(int32_t total, int32_t count) {
+    const uint32_t magnitude = total < 0 ? 0U - (uint32_t)total : (uint32_t)total;
+    const uint32_t quotient = (magnitude + (uint32_t)count / 2) / (uint32_t)count;
+    return (int32_t)(total < 0 ? 0U - quotient : quotient);
+}
+
+/* Position of the highest set bit; 0 for 0. */
+MCS_INLINE int32_t mcs_top_bit(uint32_t value) {
+    int32_t position = 0;
+    for (int32_t step = 16; step > 0; step /= 2) {
+        if (value >> step) {
+            value >>= step;
+            position += step;
+        }
+    }
+    return position;
+}
+
+/* 1/f in Q0.31, where the positive value is f * 2^n with f in [1, 2). */
+MCS_SHARED int32_t mcs_reciprocal(int32_t value) {
+    const uint32_t normalised = (uint32_t)value << (31 - mcs_top_bit((uint32_t)value));
+    const int32_t half = (int32_t)(normalised >> 1);
+    /* Newton's method in Q2.29, from the line 48/17 - 32/17 x. */
+    int32_t estimate = INT32_C(1515870810) + mcs_multiply_q31(half, -INT32_C(1010580540));
+    for (int step = 0; step < 3; ++step) {
+        const int32_t error = (INT32_C(1) << 29) - mcs_multiply_q31(half, estimate);
+        estimate += mcs_shift_left_saturated(mcs_multiply_q31(estimate, error), 2);
+    }
+    return mcs_shift_left_saturated(estimate, 1);
+}
+
+#endif

@@ -1,0 +1,103 @@
+/* How kernels reach tensors and constants.
+ *
+ * A kernel is an inline function that computes one output row. Generated code calls it with a
+ * constant description of the layer, so the compiler keeps only the types and loops in use. */
+#ifndef MCS_MEMORY_H
+#define MCS_MEMORY_H
+
+#include <stdbool.h>
+#include <string.h>
+
+#include "mcusplit.h"
+
+#if defined(__GNUC__)
+#define MCS_INLINE static inline __attribute__((always_inline, unused))
+#define MCS_SHARED static __attribute__((noinline, unused))
+/* The arena is an array of bytes that holds values of every type. */
+#define MCS_ALIASING __attribute__((may_alias))
+#else
+#define MCS_INLINE static inline
+#define MCS_SHARED static
+#define MCS_ALIASING
+#endif
+
+typedef int32_t mcs_index_t;
+
+/* The address of something to read: a constant in flash, or a tensor in the arena. */
+typedef const uint8_t *mcs_source_t;
+#define MCS_SOURCE(array) ((mcs_source_t)(array))
+
+/* Every read goes through here. Arrays and tensors are aligned for their type. */
+#define MCS_READ(type, source, index) (((const mcs_any_##type *)(const void *)(source))[index])
+#define MCS_WRITE(type, target, index) (((mcs_any_##type *)(void *)(target))[index])
+
+typedef int8_t mcs_any_int8_t;
+typedef uint8_t mcs_any_uint8_t;
+typedef int16_t MCS_ALIASING mcs_any_int16_t;
+typedef int32_t MCS_ALIASING mcs_any_int32_t;
+typedef uint32_t MCS_ALIASING mcs_any_uint32_t;
+typedef int64_t MCS_ALIASING mcs_any_int64_t;
+typedef float MCS_ALIASING mcs_any_float;
+
+typedef struct {
+    mcs_type_t type;
+    int32_t zero_point;
+    /* Size of the ring that holds the latest rows, or 0 where the whole tensor is held. */
+    mcs_index_t ring_elements;
+} mcs_operand_t;
+
+MCS_INLINE mcs_index_t mcs_type_bytes(mcs_type_t type) {
+    switch (type) {
+    case MCS_INT8:
+    case MCS_UINT8:
+        return 1;
+    case MCS_INT16:
+        return 2;
+    case MCS_INT64:
+        return 8;
+    default:
+        return 4;
+    }
+}
+
+/* Byte offset of the row that starts at this element of the tensor. */
+MCS_INLINE mcs_index_t mcs_row_offset(const mcs_operand_t *operand, mcs_index_t element) {
+    if (operand->ring_elements > 0) {
+        element = (mcs_index_t)((uint32_t)element % (uint32_t)operand->ring_elements);
+    }
+    return element * mcs_type_bytes(operand->type);
+}
+
+MCS_INLINE int32_t mcs_load(mcs_type_t type, mcs_source_t source, mcs_index_t index) {
+    switch (type) {
+    case MCS_INT8:
+        return MCS_READ(int8_t, source, index);
+    case MCS_UINT8:
+        return MCS_READ(uint8_t, source, index);
+    case MCS_INT16:
+        return MCS_READ(int16_t, source, index);
+    case MCS_INT64:
+        return (int32_t)MCS_READ(int64_t, source, index);
+    default:
+        return MCS_READ(int32_t, source, index);
+    }
+}
+
+MCS_INLINE void mcs_store(mcs_type_t type, uint8_t *target, mcs_index_t index, int32_t value) {
+    switch (type) {
+    case MCS_INT8:
+    case MCS_UINT8:
+        target[index] = (uint8_t)value;
+        break;
+    case MCS_INT16:
+        MCS_WRITE(int16_t, target, index) = (int16_t)value;
+        break;
+    case MCS_INT64:
+        MCS_WRITE(int64_t, target, index) = value;
+        break;
+    default:
+        MCS_WRITE(int32_t, target, index) = value;
+    }
+}
+
+#endif
