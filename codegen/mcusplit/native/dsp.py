@@ -8,7 +8,7 @@ import numpy as np
 from mcusplit.graph import INT8, Array
 from mcusplit.native import describe
 from mcusplit.native.dsp_finish import DspFinish, fold_finish
-from mcusplit.native.step import Call, Routine, Scratch, fields
+from mcusplit.native.step import Arguments, Call, Routine, Scratch, fields
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 
@@ -32,7 +32,7 @@ def tuned_call(operation: Operation) -> Call | None:
         fits = is_depthwise and channels % 4 == 0 and 2 <= taps <= MAX_DEPTHWISE_TAPS
         make_call = _depthwise_call
     finish = fold_finish(operation) if fits else None
-    return finish and make_call(operation, finish)
+    return make_call(operation, finish) if finish else None
 
 
 def _words(values: Array, dtype: str) -> Array:
@@ -87,7 +87,7 @@ def _dot_call(conv: Convolution, finish: DspFinish) -> Call:
         two_pixels=routine(2) if width > 1 else None,
         one_pixel=routine(1) if width % 2 else None,
     )
-    arguments = {
+    arguments: Arguments = {
         "input": conv.sources[0],
         "stream": np.concatenate([opening, pairs.ravel()]),
         "scratch": Scratch(2 * depth * min(width, 2)),
@@ -118,7 +118,7 @@ def _depthwise_call(conv: Convolution, finish: DspFinish) -> Call:
         clamp=describe.clamp(conv.finish.clamp, conv.output),
         one_pixel=routine,
     )
-    arguments = {
+    arguments: Arguments = {
         "input": conv.sources[0],
         "stream": np.hstack(parts).ravel(),
         "scratch": Scratch(4 * taps + channels),

@@ -6,7 +6,7 @@ import numpy as np
 
 from mcusplit.graph import Array, Tensor
 from mcusplit.native import describe
-from mcusplit.native.step import Call, Fields, fields
+from mcusplit.native.step import Arguments, Call, Fields, fields
 from mcusplit.native.walk import View, plan_walk
 from mcusplit.ops import Operation
 from mcusplit.ops.binary import Binary
@@ -26,7 +26,8 @@ def describe_finish(finish: Finish, output: Tensor) -> tuple[Fields, dict[str, A
     """The mcs_finish_t, and the arrays that go with it."""
     scaling, table = finish.scaling, None
     if scaling is not None and scaling.shift.size > 1:
-        scaling, table = None, np.stack([scaling.multiplier, scaling.shift], 1).astype(np.int32)
+        table = np.stack([scaling.multiplier, scaling.shift], 1).astype(np.int32)
+        scaling = None
     description = fields(
         sum_type=finish.bias.dtype,
         per_channel=table is not None,
@@ -54,7 +55,7 @@ def _(conv: Convolution) -> list[Call]:
         block=block,
         finish=finish,
     )
-    arguments = {"input": conv.sources[0], "weights": weights, **tables}
+    arguments: Arguments = {"input": conv.sources[0], "weights": weights, **tables}
     code_bytes = 700 * (1 + bool(conv.output_channels % block))
     return [Call("conv", description, conv.window.output_rows, conv.output, arguments, code_bytes)]
 
@@ -95,7 +96,7 @@ def _(binary: Binary) -> list[Call]:
         clamp=describe.clamp(binary.clamp, output),
     )
     whole = tuple(t for t in binary.sources if t.elements == output.elements)
-    arguments = {"left": left, "right": right}
+    arguments: Arguments = {"left": left, "right": right}
     return [Call("binary", description, walk.rows, output, arguments, 200 + 50 * walk.loops, whole)]
 
 
@@ -106,7 +107,7 @@ def _(softmax: Softmax) -> list[Call]:
     description = fields(
         input=describe.operand(source), output=describe.operand(output), depth=depth
     )
-    arguments = {"input": source, "exponentials": softmax.exponentials.astype(np.int32)}
+    arguments: Arguments = {"input": source, "exponentials": softmax.exponentials.astype(np.int32)}
     return [
         Call("softmax", description, output.elements // depth, output, arguments, 750, (source,))
     ]

@@ -58,6 +58,7 @@ class Scratch:
 
 
 Argument = Tensor | Constant | Scratch | None
+Arguments = Mapping[str, Tensor | Array | Scratch | None]
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class Call:
     description: Fields
     rows: int
     output: Tensor
-    arguments: Mapping[str, Tensor | Array | Scratch | None]
+    arguments: Arguments
     code_bytes: int
     may_overwrite: tuple[Tensor, ...] = ()
 

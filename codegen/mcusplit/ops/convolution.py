@@ -84,8 +84,6 @@ def finish_for(
     weights: Tensor,
     bias: Tensor | None,
     channel_axis: int,
-    *,
-    single_precision: bool = False,
 ) -> Finish:
     output, channels = layer.outputs[0], weights.shape[channel_axis]
     dtype = require_arithmetic([source, output])
@@ -110,11 +108,8 @@ def finish_for(
         quantization.scales.size == 1 or quantization.axis == channel_axis,
         "has weight scales along another axis than its output channels",
     )
+    # In double precision: a float32 product changes about one output in 100,000.
     products = quantization.scales.astype(np.float64) * source.scale
-    if single_precision:
-        products = (
-            np.minimum(products, np.finfo(np.float32).max).astype(np.float32).astype(np.float64)
-        )
     scaling = Scaling.of(products / output.scale)
     require(
         scaling.shift.max() <= (MAX_WIDE_SHIFT if offsets.dtype == INT64 else MAX_SHIFT),
@@ -167,10 +162,7 @@ def fully_connected(layer: Layer) -> Convolution:
         and output.shape[-1:] == (units,),
         f"has weights {weights.shape} that do not turn {source.shape} into {output.shape}",
     )
-    # With one weight scale, TFLM multiplies the two scales as float32.
-    per_tensor = weights.quantization is not None and weights.quantization.scales.size == 1
-    bias = optional_input(layer, 2)
-    finish = finish_for(layer, source, weights, bias, 0, single_precision=per_tensor)
+    finish = finish_for(layer, source, weights, optional_input(layer, 2), 0)
     # Vectors go two to a row where they can, as tuned kernels share each weight between two.
     width = 2 - count % 2
     window = Window(1, Axis(count // width, count // width), Axis(width, width))

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -101,7 +102,7 @@ def verify_project(
     with contextlib.ExitStack() as stack:
         sessions = [
             stack.enter_context(connect(folder, device, url, patience_seconds))
-            for device, url in zip(plan.devices, ports or [None] * len(plan.devices), strict=True)
+            for device, url in zip_longest(plan.devices, ports)
         ]
         expected = stack.enter_context(expected_values(model, wanted, samples))
         relay = _Relay(plan, tensors, sessions)
@@ -129,7 +130,8 @@ class _Relay:
         self, index: int, sample: Mapping[Tensor, Array], right: Mapping[Tensor, Array]
     ) -> dict[Tensor, Array]:
         """Each group gets what the devices before it really returned."""
-        values, wrong = dict(sample), set()
+        values = dict(sample)
+        wrong: set[Tensor] = set()
         for group in self._plan.groups:
             holder = self._holders[group.id]
             tally = self.tallies[holder]

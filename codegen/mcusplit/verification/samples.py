@@ -104,7 +104,7 @@ def _bind(
     names = [tensor.name for tensor in inputs]
     named = data if isinstance(data, Mapping) else {"": data}
     if len(inputs) == 1 and len(named) == 1:
-        return {inputs[0]: np.asarray(*named.values())}
+        return {inputs[0]: np.asarray(next(iter(named.values())))}
     if not set(names) <= set(named):
         found = f"the arrays {list(named)}" if isinstance(data, Mapping) else "one unnamed array"
         raise InputError(

@@ -1,0 +1,37 @@
+# Each target installs what it needs on Debian or Ubuntu; see scripts/setup.sh.
+BIN := .venv/bin
+C_FILES = $(shell find firmware tests -name '*.[ch]')
+
+.PHONY: demo test lint format benchmark lock setup setup-dev
+
+demo: setup
+	$(BIN)/mcusplit demo
+
+test: setup-dev
+	$(BIN)/pytest -q -n auto
+
+lint: setup-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
+
+format: setup-dev
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	$(BIN)/clang-format -i $(C_FILES)
+
+benchmark: setup
+	$(BIN)/python benchmarks/run.py
+
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
+lock:
+	$(LOCK) --group dev -o requirements/dev.txt
+	$(LOCK) --group install --constraint requirements/dev.txt -o requirements/runtime.txt
+
+setup:
+	@sh scripts/setup.sh runtime
+
+setup-dev:
+	@sh scripts/setup.sh dev

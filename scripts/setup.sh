@@ -1,0 +1,59 @@
+#!/bin/sh
+# Installs missing system packages, then the locked Python environment in .venv.
+# Usage: setup.sh runtime|dev
+set -eu
+cd "$(dirname "$0")/.."
+lock="requirements/$1.txt"
+
+packages=""
+has() { command -v "$1" >/dev/null 2>&1; }
+need() { packages="$packages $*"; }
+compiles() { header=$1 && shift && echo "#include <$header>" | "$@" -x c -fsyntax-only - 2>/dev/null; }
+
+find_python() {
+    for candidate in python3 python3.14 python3.13 python3.12 python3.11; do
+        if "$candidate" -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
+            echo "$candidate"
+            return
+        fi
+    done
+    return 1
+}
+
+compiles string.h arm-none-eabi-gcc || need gcc-arm-none-eabi libnewlib-arm-none-eabi
+has qemu-system-arm || need qemu-system-arm
+if [ "$1" = dev ]; then
+    compiles stdio.h cc || need gcc libc6-dev
+    has c++ || need g++
+    has clang || need clang
+    has git || need git
+fi
+if ! find_python >/dev/null; then
+    # Ubuntu 22.04 is the one supported release whose python3 is too old.
+    if grep -qs 'VERSION_ID="22.04"' /etc/os-release; then need python3.11-venv; else need python3-venv; fi
+    need ca-certificates
+fi
+
+if [ -n "$packages" ]; then
+    if ! has apt-get; then
+        echo "Missing (by their Debian names):$packages. README.md says how to install them here." >&2
+        exit 3
+    fi
+    as_root=""
+    [ "$(id -u)" -eq 0 ] || as_root=sudo
+    echo "Installing system packages${as_root:+ with sudo}:$packages"
+    $as_root apt-get update -qq
+    # shellcheck disable=SC2086
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+fi
+
+# The stamp holds the folder too, since an environment does not survive a move.
+stamp=".venv/installed-$1"
+wanted="$(pwd) $(cat "$lock" pyproject.toml | cksum)"
+if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
+    echo "Installing the Python packages in $lock into .venv"
+    grep -qsF "$(pwd) " .venv/installed-* || "$(find_python)" -m venv --clear .venv
+    .venv/bin/python -m pip install --quiet --no-deps --requirement "$lock"
+    .venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+    echo "$wanted" >"$stamp"
+fi

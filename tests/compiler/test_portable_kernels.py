@@ -1,0 +1,33 @@
+import pytest
+
+from support.builder import Builder, residual_network
+from support.cases import INT8_SWEEPS
+from support.checks import assert_firmware_equals_wheel
+from support.environment import MLPERF, SANITIZED_HOST, shared_model
+
+pytestmark = pytest.mark.usefixtures("wheel")
+
+
+@pytest.mark.parametrize("sweep", INT8_SWEEPS)
+def test_kernels_equal_the_wheel_under_sanitizers(sweep, tmp_path):
+    net = Builder(seed=3)
+    sweep(net)
+    assert_firmware_equals_wheel(net.save(tmp_path), [SANITIZED_HOST], tmp_path)
+
+
+@pytest.mark.parametrize("name", MLPERF)
+def test_real_models_cut_after_every_layer(name, tmp_path):
+    cuts = range({"ad01": 9, "kws": 12, "resnet": 15, "vww": 30}[name])
+    assert_firmware_equals_wheel(shared_model(name), [SANITIZED_HOST], tmp_path, split_at=cuts)
+
+
+def test_tensors_that_are_still_needed_are_not_overwritten(tmp_path):
+    """An output that later layers read, and an input that lives on under another shape."""
+    net = residual_network()
+    stem = net.layers[0].outputs[0]
+    source = net.input(1, 2, 3)
+    flat = net.reshape(source, 1, 6)
+    net.add(net.reshape(net.add(source, source), 1, 6), flat)
+    net.softmax(stem)
+    model = net.save(tmp_path, [*net.graph().outputs, stem, source])
+    assert_firmware_equals_wheel(model, [SANITIZED_HOST], tmp_path)

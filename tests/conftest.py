@@ -1,0 +1,20 @@
+import importlib.util
+import shutil
+
+import pytest
+
+from support.environment import unavailable
+
+PROGRAMS = {"compiler": ["cc"], "emulator": ["cc", "arm-none-eabi-gcc", "qemu-system-arm"]}
+
+
+def pytest_runtest_setup(item):
+    for program in PROGRAMS.get(item.path.parent.name, []):
+        if not shutil.which(program):
+            unavailable(f"{program} is not installed")
+
+
+@pytest.fixture
+def wheel():
+    if not importlib.util.find_spec("tflite_micro"):
+        unavailable("the tflite-micro wheel is not installed")

@@ -1,0 +1,62 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from mcusplit import resources
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+SHARED = CHECKOUT.parent / "shared"
+MLPERF = ("ad01", "kws", "resnet", "vww")
+SANITIZED_HOST = str(Path(__file__).with_name("sanitized-host.toml"))
+MCUSPLIT = [sys.executable, "-m", "mcusplit"]
+
+
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def shared_file(name):
+    if not (SHARED / name).exists():
+        unavailable(f"../shared/{name} is absent")
+    return SHARED / name
+
+
+def shared_model(name):
+    return shared_file(f"models/{name}.tflite")
+
+
+def edited_board(name, folder, *replacements):
+    text = (resources.BOARDS / f"{name}.toml").read_text()
+    for old, new in replacements:
+        assert old in text
+        text = text.replace(old, new)
+    path = folder / f"edited-{name}.toml"
+    path.write_text(text)
+    return str(path)
+
+
+def replace_in_file(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))
+
+
+def snapshot(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def cli(*arguments, status=0, **options):
+    done = subprocess.run(
+        [*MCUSPLIT, *map(str, arguments)], capture_output=True, text=True, **options
+    )
+    assert "Traceback" not in done.stderr, done.stderr
+    assert done.returncode == status, done.stdout + done.stderr
+    return done
+
+
+def cli_json(*arguments, **options):
+    return json.loads(cli(*arguments, "--json", **options).stdout)

@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+
+from mcusplit.errors import InputError
+from mcusplit.graph import INT8, Tensor
+from mcusplit.verification import load_samples, seeded_samples
+from support.builder import quantization
+
+X = Tensor("x", (1, 2, 2, 1), INT8, quantization(0.5, -3))
+Y = Tensor("y", (1, 3), INT8, quantization(1.0))
+
+
+def test_seeded_samples_repeat_and_include_both_extremes():
+    image = Tensor("image", (1, 8, 8, 3), INT8, quantization(1.0))
+    first, again, other = (
+        np.stack([s[image] for s in seeded_samples([image], seed=seed)]) for seed in (0, 0, 1)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert (first != other).any()
+    assert [set(first[index].ravel()) for index in (1, 2, 3)] == [{-128}, {127}, {-128, 127}]
+    assert len({sample.tobytes() for sample in first}) == 8
+
+
+def test_the_inputs_own_type_passes_unchanged():
+    (sample,) = load_samples([X], np.array([[[1, 2], [3, 127]]], np.int8))
+    assert sample[X].ravel().tolist() == [1, 2, 3, 127]
+
+
+@pytest.mark.parametrize("dtype", ["float32", ">f8"])
+def test_other_numbers_are_real_values(dtype, caplog):
+    (sample,) = load_samples([X], np.array([[[0.25, -0.25], [2, 1000]]], dtype))
+    assert sample[X].ravel().tolist() == [-2, -4, 1, 127]
+    assert "25.0% of the values" in caplog.text
+
+
+def test_an_npz_is_bound_by_name(tmp_path):
+    np.savez(tmp_path / "in.npz", y=np.ones((2, 3), np.int8), x=np.zeros((2, 1, 2, 2, 1), np.int8))
+    samples = load_samples([X, Y], tmp_path / "in.npz")
+    assert [(sample[X].sum(), sample[Y].sum()) for sample in samples] == [(0, 3), (0, 3)]
+
+
+@pytest.mark.parametrize(
+    ("inputs", "data", "message"),
+    [
+        ([X], np.zeros((5, 4)), r"expected \(N, 2, 2, 1\) for N samples, found \(5, 4\)"),
+        ([X], np.zeros((0, 2, 2, 1)), "wrong shape"),
+        ([Y], np.array([[0, 0, 0], [0, np.nan, 0]]), "NaN or infinity in sample 1"),
+        ([Y], np.array([["a", "b", "c"]]), "Give real numbers"),
+        ([X, Y], np.zeros((1, 3)), r"inputs are \['x', 'y'\]"),
+        ([X, Y], {"x": np.zeros((1, 2, 2)), "y": np.zeros((2, 3))}, r"\[1, 2\] samples"),
+    ],
+)
+def test_unsuitable_data_is_refused(inputs, data, message):
+    with pytest.raises(InputError, match=message):
+        load_samples(inputs, data)
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.save(tmp_path / "in.npy", np.array([{"a": 1}]), allow_pickle=True)
+    with pytest.raises(InputError, match="pickles are never loaded"):
+        load_samples([Y], tmp_path / "in.npy")
