@@ -2,13 +2,18 @@
 BIN := .venv/bin
 C_FILES = $(shell find firmware tests -name '*.[ch]')
 
-.PHONY: demo test lint format benchmark lock setup setup-dev
+.PHONY: demo test test-converter lint format benchmark lock setup setup-dev
 
 demo: setup
 	$(BIN)/mcusplit demo
 
 test: setup-dev
 	$(BIN)/pytest -q -n auto
+
+# Slower, and it needs TensorFlow: models as its converter writes them.
+test-converter:
+	@sh scripts/setup.sh converter
+	$(BIN)/pytest -q -n auto tests/converter
 
 lint: setup-dev
 	$(BIN)/ruff check .
@@ -27,8 +32,9 @@ benchmark: setup
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
-	$(LOCK) --group dev -o requirements/dev.txt
-	$(LOCK) --group install --constraint requirements/dev.txt -o requirements/runtime.txt
+	$(LOCK) --group converter -o requirements/converter.txt
+	$(LOCK) --group dev --constraint requirements/converter.txt -o requirements/dev.txt
+	$(LOCK) --group install --constraint requirements/converter.txt -o requirements/runtime.txt
 
 setup:
 	@sh scripts/setup.sh runtime

@@ -1,6 +1,6 @@
 #!/bin/sh
 # Installs missing system packages, then the locked Python environment in .venv.
-# Usage: setup.sh runtime|dev
+# Usage: setup.sh runtime|dev|converter
 set -eu
 cd "$(dirname "$0")/.."
 lock="requirements/$1.txt"
@@ -22,7 +22,7 @@ find_python() {
 
 compiles string.h arm-none-eabi-gcc || need gcc-arm-none-eabi libnewlib-arm-none-eabi
 has qemu-system-arm || need qemu-system-arm
-if [ "$1" = dev ]; then
+if [ "$1" != runtime ]; then
     compiles stdio.h cc || need gcc libc6-dev
     has c++ || need g++
     has clang || need clang

@@ -5,7 +5,8 @@ import pytest
 
 from support.environment import unavailable
 
-PROGRAMS = {"compiler": ["cc"], "emulator": ["cc", "arm-none-eabi-gcc", "qemu-system-arm"]}
+EMULATION = ["cc", "arm-none-eabi-gcc", "qemu-system-arm"]
+PROGRAMS = {"compiler": ["cc"], "emulator": EMULATION, "converter": EMULATION}
 
 
 def pytest_runtest_setup(item):

@@ -17,7 +17,7 @@ from mcusplit.errors import (
 )
 
 if TYPE_CHECKING:
-    from mcusplit.api import analyze, boards, build, doctor, generate, run, verify
+    from mcusplit.api import analyze, boards, build, doctor, generate, run, split, verify
 
 __all__ = [
     "BuildError",
@@ -36,6 +36,7 @@ __all__ = [
     "doctor",
     "generate",
     "run",
+    "split",
     "verify",
 ]
 

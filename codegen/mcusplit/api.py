@@ -12,24 +12,27 @@ import numpy as np
 
 from mcusplit.board import Board, known_boards, load_board
 from mcusplit.building import Image, build_project, measure_image
-from mcusplit.emit import Project, c_identifier, render_project, replacing_project
+from mcusplit.emit import Project, c_identifier, render_groups, render_project, replacing_project
 from mcusplit.errors import InputError
 from mcusplit.frontends import Model, load_model
 from mcusplit.graph import Array
+from mcusplit.graph import split as split_graph
+from mcusplit.ops import Reference
 from mcusplit.partition import place
 from mcusplit.partition.analysis import Analysis, analyze_graph
-from mcusplit.plan import Plan, read_plan
-from mcusplit.progress import Progress, no_progress
+from mcusplit.plan import Plan, State, read_plan
+from mcusplit.progress import Progress, no_progress, notice
 from mcusplit.tools import find_program, install_command, require_programs
 from mcusplit.verification import (
     Samples,
+    Tolerance,
     Verification,
     load_samples,
     seeded_samples,
     verify_project,
 )
 from mcusplit.verification.compare import load_reference
-from mcusplit.verification.samples import DEFAULT_SAMPLE_COUNT
+from mcusplit.verification.seeded import DEFAULT_SAMPLE_COUNT
 
 PathName = str | os.PathLike[str]
 Inputs = PathName | Array | Mapping[str, Array]
@@ -42,6 +45,14 @@ def analyze(
     return analyze_graph(load_model(Path(model)).graph, _load_boards(boards), split_at)
 
 
+def split(model: PathName, output: PathName, *, split_at: Sequence[int]) -> Plan:
+    """Writes each group as a model file. It takes any operator, also those that no board runs."""
+    graph = load_model(Path(model)).graph
+    project = render_groups(graph, split_graph(graph, split_at), split_at, {})
+    with replacing_project(Path(output), project):
+        return project.plan
+
+
 def generate(
     model: PathName,
     boards: Sequence[str],
@@ -49,9 +60,10 @@ def generate(
     *,
     split_at: Sequence[int] = (),
     name: str | None = None,
+    state: State | None = None,
 ) -> Plan:
     """Writes the PlatformIO project."""
-    project = _render(load_model(Path(model)), boards, split_at, name)
+    project = _render(load_model(Path(model)), boards, split_at, name, state)
     with replacing_project(Path(output), project):
         return project.plan
 
@@ -59,7 +71,7 @@ def generate(
 def build(folder: PathName, *, progress: Progress = no_progress) -> dict[str, Image]:
     """Builds every device's firmware, and returns the images by device name."""
     path = Path(folder)
-    plan = read_plan(path)
+    plan = _read_project_plan(path)
     build_project(path, plan, progress)
     return {device.name: measure_image(path, device) for device in plan.devices}
 
@@ -72,14 +84,26 @@ def verify(
     samples: int | None = None,
     seed: int = 0,
     save_outputs: PathName | None = None,
+    rtol: float = Tolerance.rtol,
+    atol: float = Tolerance.atol,
     timeout_seconds: float | None = None,
     progress: Progress = no_progress,
 ) -> Verification:
     """Compares what the devices return with the reference. Without ports, they are emulated."""
     path = Path(folder)
-    plan = read_plan(path)
+    plan = _read_project_plan(path)
     model = load_reference(path, plan)
-    check = _Check.prepare(plan, model, ports, inputs, samples, seed, save_outputs, timeout_seconds)
+    check = _Check.prepare(
+        plan,
+        model,
+        ports,
+        inputs,
+        samples,
+        seed,
+        save_outputs,
+        Tolerance(rtol, atol),
+        timeout_seconds,
+    )
     return check.run(path, progress)
 
 
@@ -90,20 +114,31 @@ def run(
     *,
     split_at: Sequence[int] = (),
     name: str | None = None,
+    state: State | None = None,
     ports: Sequence[str] = (),
     inputs: Inputs | None = None,
     samples: int | None = None,
     seed: int = 0,
     save_outputs: PathName | None = None,
+    rtol: float = Tolerance.rtol,
+    atol: float = Tolerance.atol,
     timeout_seconds: float | None = None,
     progress: Progress = no_progress,
 ) -> Verification:
     """Generates, builds and verifies. Whatever can be refused is refused before any writing."""
     loaded, folder = load_model(Path(model)), Path(output)
-    project = _render(loaded, boards, split_at, name)
+    project = _render(loaded, boards, split_at, name, state)
     plan = project.plan
     check = _Check.prepare(
-        plan, loaded, ports, inputs, samples, seed, save_outputs, timeout_seconds
+        plan,
+        loaded,
+        ports,
+        inputs,
+        samples,
+        seed,
+        save_outputs,
+        Tolerance(rtol, atol),
+        timeout_seconds,
     )
     require_programs(device.board.build.compiler for device in plan.devices)
     with replacing_project(folder, project):
@@ -161,7 +196,11 @@ def _load_boards(names: Sequence[str]) -> list[Board]:
 
 
 def _render(
-    model: Model, boards: Sequence[str], split_at: Sequence[int], name: str | None
+    model: Model,
+    boards: Sequence[str],
+    split_at: Sequence[int],
+    name: str | None,
+    state: State | None,
 ) -> Project:
     if name is not None and name != c_identifier(name):
         raise InputError(
@@ -169,7 +208,25 @@ def _render(
         )
     placement = place(model.graph, _load_boards(boards), split_at)
     placement.require_fit()
-    return render_project(placement, name or c_identifier(model.graph.name), model.content)
+    if state not in (None, "keep", "reset"):
+        raise InputError(f"--state is keep or reset, not {state!r}.")
+    if state is None and model.graph.states():
+        notice(
+            f"{model.graph.name} has state, which lasts from one inference to the next as it does in "
+            "TFLM. Give --state reset to start each inference afresh, or --state keep to silence this."
+        )
+    return render_project(
+        placement, name or c_identifier(model.graph.name), model.content, state or "keep"
+    )
+
+
+def _read_project_plan(folder: Path) -> Plan:
+    plan = read_plan(folder)
+    if not plan.devices:
+        raise InputError(
+            f"{folder} holds groups but no firmware. Write that with `mcusplit generate`."
+        )
+    return plan
 
 
 @dataclass(frozen=True)
@@ -181,6 +238,7 @@ class _Check:
     ports: Sequence[str]
     samples: Samples
     outputs_path: Path | None
+    tolerance: Tolerance
     timeout_seconds: float | None
 
     @staticmethod
@@ -192,16 +250,14 @@ class _Check:
         sample_count: int | None,
         seed: int,
         save_outputs: PathName | None,
+        tolerance: Tolerance,
         timeout_seconds: float | None,
     ) -> "_Check":
         if sample_count is not None and sample_count < 1:
             raise InputError("--samples must be at least 1.")
-        if inputs is None:
-            samples = seeded_samples(model.graph.inputs, sample_count or DEFAULT_SAMPLE_COUNT, seed)
-        else:
-            source = inputs if isinstance(inputs, np.ndarray | Mapping) else Path(inputs)
-            samples = load_samples(model.graph.inputs, source)
-            samples = Samples(min(samples.count, sample_count or samples.count), samples.make)
+        if not (0 <= tolerance.rtol < np.inf and 0 <= tolerance.atol < np.inf):
+            raise InputError("--rtol and --atol must be finite and not negative.")
+        samples = _samples(model, inputs, sample_count, seed, keeps_state=plan.state == "keep")
         if ports and len(ports) != len(plan.devices):
             raise InputError(
                 f"There are {len(plan.devices)} devices and {len(ports)} ports. "
@@ -214,15 +270,40 @@ class _Check:
             raise InputError(
                 f"Cannot save outputs as {outputs_path}. Name a file in a folder that exists."
             )
-        return _Check(plan, model, ports, samples, outputs_path, timeout_seconds)
+        return _Check(plan, model, ports, samples, outputs_path, tolerance, timeout_seconds)
 
     def run(self, folder: Path, progress: Progress) -> Verification:
         result = verify_project(
-            folder, self.plan, self.model, self.samples, self.ports, self.timeout_seconds, progress
+            folder,
+            self.plan,
+            self.model,
+            self.samples,
+            self.ports,
+            self.tolerance,
+            self.timeout_seconds,
+            progress,
         )
         if self.outputs_path:
             _save_arrays(self.outputs_path, result.outputs)
         return result
+
+
+def _samples(
+    model: Model, inputs: Inputs | None, count: int | None, seed: int, *, keeps_state: bool
+) -> Samples:
+    if inputs is None:
+        return seeded_samples(
+            model.graph, count or DEFAULT_SAMPLE_COUNT, seed, keeps_state=keeps_state
+        )
+    given = load_samples(
+        model.graph, inputs if isinstance(inputs, np.ndarray | Mapping) else Path(inputs)
+    )
+    samples = Samples(min(given.count, count or given.count), given.make)
+    reference = Reference(model.graph, keeps_state=keeps_state)
+    if any(operation.domain for operation in reference.operations.values()):
+        for sample in samples:  # TFLM would read out of bounds where this refuses.
+            reference.run(sample)
+    return samples
 
 
 def _save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 
@@ -14,6 +14,7 @@ REFERENCE_FILE = "reference.tflite"
 FORMAT_NAME = "mcusplit-plan"
 FORMAT_VERSION = 1
 
+State = Literal["keep", "reset"]
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9_]*\Z")]
 
 
@@ -33,6 +34,7 @@ class GroupPlan(Record, frozen=True):
     outputs: tuple[TensorPlan, ...]
     work: int
     """Multiply-accumulates plus values read and written; it scales the timeout."""
+    has_state: bool
 
 
 class DevicePlan(Record, frozen=True):
@@ -53,15 +55,19 @@ class Plan(Record, frozen=True):
     inputs: tuple[TensorPlan, ...]
     outputs: tuple[TensorPlan, ...]
     split_at: tuple[int, ...]
+    state: State
+    """Whether state lasts from one inference to the next."""
     groups: tuple[GroupPlan, ...]
     """In run order."""
     devices: tuple[DevicePlan, ...]
+    """Empty in a folder that holds only groups."""
     files: dict[str, str]
     """SHA-256 of each generated file, by its path in the project."""
 
     def __post_init__(self) -> None:
         placed = sorted(id for device in self.devices for id in device.groups)
-        if not placed == [group.id for group in self.groups] == list(range(len(self.groups))):
+        ids = [group.id for group in self.groups]
+        if ids != list(range(len(ids))) or (self.devices and placed != ids):
             raise ValueError("each group must be on exactly one device")
         for name in self.files:  # These are deleted when the project is generated again.
             if any(

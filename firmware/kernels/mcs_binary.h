@@ -2,46 +2,105 @@
 #ifndef MCS_BINARY_H
 #define MCS_BINARY_H
 
-#include "mcs_fixed.h"
+#include "mcs_curves.h"
+#include "mcs_sum.h"
 #include "mcs_walk.h"
 
 typedef struct {
+    enum {
+        MCS_ADD,
+        MCS_SUB,
+        MCS_MUL,
+        MCS_DIV,
+        MCS_MINIMUM,
+        MCS_MAXIMUM,
+        MCS_SQUARED_DIFFERENCE,
+        MCS_PRELU
+    } function;
     mcs_index_t sizes[MCS_WALK_AXES];
     mcs_strided_t left, right, output;
-    /* Integer operands are raised by these bits, scaled to a common unit, then combined. */
+    /* To be added or subtracted, integers are raised by these bits and scaled to one unit. */
     int32_t headroom_bits;
     mcs_scaling_t left_scaling, right_scaling, result_scaling;
     mcs_clamp_t clamp;
 } mcs_binary_t;
 
+MCS_INLINE int32_t mcs_binary_divide(int32_t left, int32_t right, mcs_scaling_t scaling) {
+    if (right < 0) {
+        left = -left;
+        right = -right;
+    }
+    const int32_t spare_bits = 31 - mcs_top_bit(2U * (uint32_t)(left < 0 ? ~left : left));
+    const int32_t quotient =
+        mcs_multiply_q31(mcs_shift_left(left, spare_bits), mcs_reciprocal(right));
+    const int32_t bits = mcs_top_bit((uint32_t)right) + spare_bits - scaling.shift;
+    return bits > 31
+               ? 0
+               : mcs_shift_right_rounded(mcs_multiply_q31(quotient, scaling.multiplier), bits);
+}
+
 MCS_INLINE int32_t mcs_binary_integer(const mcs_binary_t *binary, int32_t left, int32_t right) {
-    left = mcs_shift_left(left - binary->left.operand.zero_point, binary->headroom_bits);
-    right = mcs_shift_left(right - binary->right.operand.zero_point, binary->headroom_bits);
-    const int32_t sum =
-        mcs_scale(left, binary->left_scaling) + mcs_scale(right, binary->right_scaling);
-    const int32_t result =
-        mcs_scale(sum, binary->result_scaling) + binary->output.operand.zero_point;
-    return mcs_limit(result, binary->clamp.low, binary->clamp.high);
+    switch (binary->function) {
+    case MCS_MINIMUM:
+        return left < right ? left : right;
+    case MCS_MAXIMUM:
+        return left > right ? left : right;
+    case MCS_MUL:
+        return mcs_scale(left * right, binary->result_scaling);
+    case MCS_DIV:
+        return mcs_binary_divide(left, right, binary->result_scaling);
+    case MCS_PRELU:
+        return left >= 0 ? mcs_scale(left, binary->left_scaling)
+                         : mcs_scale(left * right, binary->result_scaling);
+    default:
+        left = mcs_scale(mcs_shift_left(left, binary->headroom_bits), binary->left_scaling);
+        right = mcs_scale(mcs_shift_left(right, binary->headroom_bits), binary->right_scaling);
+        left = binary->function == MCS_ADD ? left + right : left - right;
+        return mcs_scale(binary->function == MCS_SQUARED_DIFFERENCE ? left * left : left,
+                         binary->result_scaling);
+    }
+}
+
+MCS_INLINE float mcs_binary_real(const mcs_binary_t *binary, float left, float right) {
+    switch (binary->function) {
+    case MCS_ADD:
+        return left + right;
+    case MCS_SUB:
+        return left - right;
+    case MCS_MUL:
+        return left * right;
+    case MCS_DIV:
+        return left / right;
+    case MCS_MINIMUM:
+        return left < right ? left : right;
+    case MCS_MAXIMUM:
+        return left > right ? left : right;
+    case MCS_PRELU:
+        return left >= 0 ? left : left * right;
+    default:
+        return (left - right) * (left - right);
+    }
 }
 
 MCS_INLINE void mcs_binary_row(const mcs_binary_t *binary, mcs_index_t row, uint8_t *output,
                                mcs_source_t left, mcs_source_t right) {
-    const mcs_type_t type = binary->output.operand.type;
+    const mcs_operand_t *result = &binary->output.operand;
     output += mcs_walk_row(binary->sizes, &binary->output, row);
     left += mcs_walk_row(binary->sizes, &binary->left, row);
     right += mcs_walk_row(binary->sizes, &binary->right, row);
-    MCS_WALK(binary->sizes) {
-        const mcs_index_t at_left = MCS_WALK_INDEX(binary->left);
-        const mcs_index_t at_right = MCS_WALK_INDEX(binary->right);
-        const mcs_index_t at = MCS_WALK_INDEX(binary->output);
-        if (type == MCS_FLOAT32) {
-            const float sum = MCS_READ(float, left, at_left) + MCS_READ(float, right, at_right);
-            MCS_WRITE(float, output, at) = mcs_limit_real(sum, &binary->clamp);
+    MCS_WALK(at, binary->sizes) {
+        const mcs_value_t a =
+            mcs_fetch(&binary->left.operand, left, MCS_WALK_INDEX(at, binary->left));
+        const mcs_value_t b =
+            mcs_fetch(&binary->right.operand, right, MCS_WALK_INDEX(at, binary->right));
+        mcs_value_t value = {0, 0};
+        if (result->type == MCS_FLOAT32) {
+            value.real = mcs_limit_real(mcs_binary_real(binary, a.real, b.real), &binary->clamp);
         } else {
-            mcs_store(type, output, at,
-                      mcs_binary_integer(binary, mcs_load(type, left, at_left),
-                                         mcs_load(type, right, at_right)));
+            value.integer = mcs_place(mcs_binary_integer(binary, a.integer, b.integer),
+                                      result->zero_point, &binary->clamp);
         }
+        mcs_put(result->type, output, MCS_WALK_INDEX(at, binary->output), value);
     }
 }
 

@@ -1,4 +1,4 @@
-/* Portable convolution: plain, grouped, depthwise and dense. It needs no scratch. */
+/* Portable convolution: plain, grouped, depthwise, transposed and dense. It needs no scratch. */
 #ifndef MCS_CONV_H
 #define MCS_CONV_H
 
@@ -19,6 +19,7 @@ MCS_INLINE void mcs_conv_block(const mcs_conv_t *conv, mcs_index_t row, mcs_inde
                                mcs_source_t input, mcs_source_t weights, mcs_source_t biases,
                                mcs_source_t scalings) {
     const mcs_window_t *window = &conv->window;
+    const mcs_operand_t *source = &window->input;
     const mcs_type_t sum_type = conv->finish.sum_type;
     const mcs_index_t depth = window->input_channels / conv->groups;
     const mcs_index_t per_group = window->output_channels / conv->groups;
@@ -41,24 +42,26 @@ MCS_INLINE void mcs_conv_block(const mcs_conv_t *conv, mcs_index_t row, mcs_inde
             mcs_index_t in = x * window->input_channels + first_input;
             mcs_index_t at = first_weight + (tap_y * window->columns.taps + tap_x) * depth * lanes;
             for (const mcs_index_t end = in + depth; in < end; ++in, at += lanes) {
-                mcs_sum_add(&a, sum_type, &window->input, line, in, weights, at);
+                mcs_sum_add(&a, sum_type, mcs_fetch(source, line, in),
+                            mcs_fetch_weight(sum_type, weights, at));
                 if (lanes > 1) {
-                    mcs_sum_add(&b, sum_type, &window->input, line, in + lane_step, weights,
-                                at + 1);
+                    mcs_sum_add(&b, sum_type, mcs_fetch(source, line, in + lane_step),
+                                mcs_fetch_weight(sum_type, weights, at + 1));
                 }
                 if (lanes > 2) {
-                    mcs_sum_add(&c, sum_type, &window->input, line, in + 2 * lane_step, weights,
-                                at + 2);
+                    mcs_sum_add(&c, sum_type, mcs_fetch(source, line, in + 2 * lane_step),
+                                mcs_fetch_weight(sum_type, weights, at + 2));
                 }
                 if (lanes > 3) {
-                    mcs_sum_add(&d, sum_type, &window->input, line, in + 3 * lane_step, weights,
-                                at + 3);
+                    mcs_sum_add(&d, sum_type, mcs_fetch(source, line, in + 3 * lane_step),
+                                mcs_fetch_weight(sum_type, weights, at + 3));
                 }
             }
         }
     }
-    for (mcs_index_t lane = 0; lane < lanes; ++lane) {
-        mcs_sum_store(&a, &conv->finish, &window->output, pixel, channel + lane, biases, scalings);
+    for (mcs_index_t at = channel; at < channel + lanes; ++at) {
+        mcs_put(window->output.type, pixel, at,
+                mcs_finish(&conv->finish, a, biases, at, scalings, at));
         a = b;
         b = c;
         c = d;

@@ -30,6 +30,11 @@ MCS_INLINE int32_t mcs_limit(int32_t value, int32_t low, int32_t high) {
     return value < low ? low : value > high ? high : value;
 }
 
+/* Turns steps from zero into a stored value. */
+MCS_INLINE int32_t mcs_place(int32_t steps, int32_t zero_point, const mcs_clamp_t *clamp) {
+    return mcs_limit(mcs_add_wrapping(steps, zero_point), clamp->low, clamp->high);
+}
+
 MCS_INLINE float mcs_limit_real(float value, const mcs_clamp_t *clamp) {
     return value < clamp->real_low    ? clamp->real_low
            : value > clamp->real_high ? clamp->real_high
@@ -89,19 +94,6 @@ MCS_INLINE int32_t mcs_top_bit(uint32_t value) {
         }
     }
     return position;
-}
-
-/* 1/f in Q0.31, where the positive value is f * 2^n with f in [1, 2). */
-MCS_SHARED int32_t mcs_reciprocal(int32_t value) {
-    const uint32_t normalised = (uint32_t)value << (31 - mcs_top_bit((uint32_t)value));
-    const int32_t half = (int32_t)(normalised >> 1);
-    /* Newton's method in Q2.29, from the line 48/17 - 32/17 x. */
-    int32_t estimate = INT32_C(1515870810) + mcs_multiply_q31(half, -INT32_C(1010580540));
-    for (int step = 0; step < 3; ++step) {
-        const int32_t error = (INT32_C(1) << 29) - mcs_multiply_q31(half, estimate);
-        estimate += mcs_shift_left_saturated(mcs_multiply_q31(estimate, error), 2);
-    }
-    return mcs_shift_left_saturated(estimate, 1);
 }
 
 #endif

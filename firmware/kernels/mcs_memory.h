@@ -34,6 +34,7 @@ typedef const uint8_t *mcs_source_t;
 typedef int8_t mcs_any_int8_t;
 typedef uint8_t mcs_any_uint8_t;
 typedef int16_t MCS_ALIASING mcs_any_int16_t;
+typedef uint16_t MCS_ALIASING mcs_any_uint16_t;
 typedef int32_t MCS_ALIASING mcs_any_int32_t;
 typedef uint32_t MCS_ALIASING mcs_any_uint32_t;
 typedef int64_t MCS_ALIASING mcs_any_int64_t;
@@ -83,6 +84,10 @@ MCS_INLINE int32_t mcs_load(mcs_type_t type, mcs_source_t source, mcs_index_t in
     }
 }
 
+MCS_INLINE int64_t mcs_load_wide(mcs_type_t type, mcs_source_t source, mcs_index_t index) {
+    return type == MCS_INT64 ? MCS_READ(int64_t, source, index) : mcs_load(type, source, index);
+}
+
 MCS_INLINE void mcs_store(mcs_type_t type, uint8_t *target, mcs_index_t index, int32_t value) {
     switch (type) {
     case MCS_INT8:
@@ -97,6 +102,15 @@ MCS_INLINE void mcs_store(mcs_type_t type, uint8_t *target, mcs_index_t index, i
         break;
     default:
         MCS_WRITE(int32_t, target, index) = value;
+    }
+}
+
+MCS_INLINE void mcs_move(mcs_type_t type, uint8_t *target, mcs_index_t to, mcs_source_t source,
+                         mcs_index_t from) {
+    if (type == MCS_INT64) {
+        MCS_WRITE(int64_t, target, to) = MCS_READ(int64_t, source, from);
+    } else {
+        mcs_store(type, target, to, mcs_load(type, source, from));
     }
 }
 

@@ -9,27 +9,27 @@
 
 typedef struct {
     mcs_operand_t operand;
-    mcs_index_t start, strides[MCS_WALK_AXES]; /* in elements */
+    mcs_index_t strides[MCS_WALK_AXES]; /* in elements */
 } mcs_strided_t;
 
 MCS_INLINE mcs_index_t mcs_walk_row(const mcs_index_t sizes[MCS_WALK_AXES],
                                     const mcs_strided_t *tensor, mcs_index_t row) {
     const mcs_index_t outer = sizes[0] > 1 ? row / sizes[1] : 0;
     const mcs_index_t element =
-        tensor->start + outer * tensor->strides[0] + (row - outer * sizes[1]) * tensor->strides[1];
+        outer * tensor->strides[0] + (row - outer * sizes[1]) * tensor->strides[1];
     return mcs_row_offset(&tensor->operand, element);
 }
 
-/* Runs the statement that follows for each place in a row. */
-#define MCS_WALK(sizes)                                                                            \
-    for (mcs_index_t walk_2 = 0; walk_2 < (sizes)[2]; ++walk_2)                                    \
-        for (mcs_index_t walk_3 = 0; walk_3 < (sizes)[3]; ++walk_3)                                \
-            for (mcs_index_t walk_4 = 0; walk_4 < (sizes)[4]; ++walk_4)                            \
-                for (mcs_index_t walk_5 = 0; walk_5 < (sizes)[5]; ++walk_5)
+/* Runs the statement that follows for each place in a row; `at` prefixes the counters' names. */
+#define MCS_WALK(at, sizes)                                                                        \
+    for (mcs_index_t at##_2 = 0; at##_2 < (sizes)[2]; ++at##_2)                                    \
+        for (mcs_index_t at##_3 = 0; at##_3 < (sizes)[3]; ++at##_3)                                \
+            for (mcs_index_t at##_4 = 0; at##_4 < (sizes)[4]; ++at##_4)                            \
+                for (mcs_index_t at##_5 = 0; at##_5 < (sizes)[5]; ++at##_5)
 
 /* Within MCS_WALK: the tensor's element, counted from the start of its row. */
-#define MCS_WALK_INDEX(tensor)                                                                     \
-    (walk_2 * (tensor).strides[2] + walk_3 * (tensor).strides[3] + walk_4 * (tensor).strides[4] +  \
-     walk_5 * (tensor).strides[5])
+#define MCS_WALK_INDEX(at, tensor)                                                                 \
+    (at##_2 * (tensor).strides[2] + at##_3 * (tensor).strides[3] + at##_4 * (tensor).strides[4] +  \
+     at##_5 * (tensor).strides[5])
 
 #endif

@@ -4,9 +4,10 @@
 
 #include "mcs_memory.h"
 
-/* Output i reads inputs i * stride - padding + tap * dilation; those outside are padding. */
+/* Output i reads inputs i * stride - padding + tap * dilation; those outside are padding.
+ * Transposed convolution has its inputs `spacing` apart, with padding between them too. */
 typedef struct {
-    mcs_index_t input_size, output_size, taps, stride, dilation, padding;
+    mcs_index_t input_size, output_size, taps, stride, dilation, padding, spacing;
 } mcs_axis_t;
 
 typedef struct {
@@ -17,13 +18,17 @@ typedef struct {
 
 MCS_INLINE mcs_index_t mcs_axis_position(const mcs_axis_t *axis, mcs_index_t output,
                                          mcs_index_t tap) {
-    return output * axis->stride - axis->padding + tap * axis->dilation;
+    const mcs_index_t position = output * axis->stride - axis->padding + tap * axis->dilation;
+    if (axis->spacing > 1) {
+        return position % axis->spacing == 0 ? position / axis->spacing : -1;
+    }
+    return position;
 }
 
 /* Folds to true for an axis whose windows never reach the padding. */
 MCS_INLINE bool mcs_axis_holds(const mcs_axis_t *axis, mcs_index_t position) {
     const mcs_index_t last = mcs_axis_position(axis, axis->output_size - 1, axis->taps - 1);
-    return (axis->padding == 0 && last < axis->input_size) ||
+    return (axis->padding == 0 && axis->spacing == 1 && last < axis->input_size) ||
            (uint32_t)position < (uint32_t)axis->input_size;
 }
 

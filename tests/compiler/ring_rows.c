@@ -14,8 +14,8 @@ int main(void) {
         .window = {.batches = 1,
                    .input_channels = 1,
                    .output_channels = 1,
-                   .rows = {HEIGHT, HEIGHT, 3, 1, 1, 1},
-                   .columns = {WIDTH, WIDTH, 3, 1, 1, 1}},
+                   .rows = {HEIGHT, HEIGHT, 3, 1, 1, 1, 1},
+                   .columns = {WIDTH, WIDTH, 3, 1, 1, 1, 1}},
         .clamp = {.low = INT8_MIN, .high = INT8_MAX},
     };
     uint8_t image[HEIGHT][WIDTH], whole[HEIGHT][WIDTH], ring[RING_ROWS][WIDTH], line[WIDTH];

@@ -8,7 +8,7 @@ from elftools.elf.elffile import ELFFile
 import mcusplit
 from mcusplit import resources
 from support.builder import residual_network
-from support.checks import assert_firmware_equals_wheel, wheel_values
+from support.checks import assert_firmware_is_right, judged_values
 from support.environment import unavailable
 
 HERE = Path(__file__).parent
@@ -38,7 +38,7 @@ def test_two_models_in_one_program(compiler, level, tmp_path, wheel):
         sources = tmp_path / name / "src" / "device0_host"
         command += [sources / f"{name}_model.c", "-I", sources, "-I", tmp_path / name / "include"]
         answers.append(
-            [each[logits.name].tobytes().hex() for each in wheel_values(model, {logits.name}, 3)]
+            [each[logits.name].tobytes().hex() for each in judged_values(model, {logits.name}, 3)]
         )
     command += [
         '-DSECOND_ARENA_ATTRIBUTE=__attribute__((section(".fast")))',
@@ -82,6 +82,6 @@ def test_hostile_names_stay_text(tmp_path, wheel):
     model = net.save(tmp_path, name="9 ${sysenv.HOME}; [env] `x`")
     folder = tmp_path / "a folder"
     folder.mkdir()
-    assert_firmware_equals_wheel(model, ["host"], folder)
+    assert_firmware_is_right(model, ["host"], folder)
     header = folder / "project/src/device0_host/model_9_sysenv_home_env_x_model.h"
     assert "#error out" not in header.read_text()

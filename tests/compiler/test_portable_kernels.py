@@ -2,7 +2,7 @@ import pytest
 
 from support.builder import Builder, residual_network
 from support.cases import INT8_SWEEPS
-from support.checks import assert_firmware_equals_wheel
+from support.checks import assert_firmware_is_right
 from support.environment import MLPERF, SANITIZED_HOST, shared_model
 
 pytestmark = pytest.mark.usefixtures("wheel")
@@ -12,13 +12,13 @@ pytestmark = pytest.mark.usefixtures("wheel")
 def test_kernels_equal_the_wheel_under_sanitizers(sweep, tmp_path):
     net = Builder(seed=3)
     sweep(net)
-    assert_firmware_equals_wheel(net.save(tmp_path), [SANITIZED_HOST], tmp_path)
+    assert_firmware_is_right(net.save(tmp_path), [SANITIZED_HOST], tmp_path)
 
 
 @pytest.mark.parametrize("name", MLPERF)
 def test_real_models_cut_after_every_layer(name, tmp_path):
     cuts = range({"ad01": 9, "kws": 12, "resnet": 15, "vww": 30}[name])
-    assert_firmware_equals_wheel(shared_model(name), [SANITIZED_HOST], tmp_path, split_at=cuts)
+    assert_firmware_is_right(shared_model(name), [SANITIZED_HOST], tmp_path, split_at=cuts)
 
 
 def test_tensors_that_are_still_needed_are_not_overwritten(tmp_path):
@@ -30,4 +30,4 @@ def test_tensors_that_are_still_needed_are_not_overwritten(tmp_path):
     net.add(net.reshape(net.add(source, source), 1, 6), flat)
     net.softmax(stem)
     model = net.save(tmp_path, [*net.graph().outputs, stem, source])
-    assert_firmware_equals_wheel(model, [SANITIZED_HOST], tmp_path)
+    assert_firmware_is_right(model, [SANITIZED_HOST], tmp_path)

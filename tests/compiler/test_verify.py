@@ -13,7 +13,7 @@ import mcusplit
 from mcusplit import resources
 from mcusplit.errors import BuildError, InputError
 from support.builder import residual_network
-from support.checks import wheel_values
+from support.checks import judged_values
 from support.environment import cli, cli_json, edited_board, replace_in_file, snapshot
 
 
@@ -39,7 +39,7 @@ def test_the_commands_one_by_one_in_a_folder_that_moves(model, tmp_path, wheel):
     cli("build", tmp_path / "a")
     moved = (tmp_path / "a").rename(tmp_path / "moved here")
     name = residual_network().graph().outputs[0].name
-    expected = wheel_values(model, {"image", name}, 3)
+    expected = judged_values(model, {"image", name}, 3)
     model.unlink()
     cli("build", moved)
     np.save(tmp_path / "in.npy", np.stack([sample["image"][0] for sample in expected]))

@@ -15,7 +15,7 @@ def build_with(statement, board, folder):
     """Builds firmware that runs the statement at the start of each inference."""
     mcusplit.generate(residual_network().save(folder), [board], folder / "out")
     (source,) = folder.glob("out/src/*/net_model.c")
-    opening = "static void mcs_run_group_0(void) {"
+    opening = "static mcs_status_t mcs_run_group_0(void) {"
     replace_in_file(source, opening, opening + statement)
     mcusplit.build(folder / "out")
     return folder / "out"

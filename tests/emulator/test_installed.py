@@ -52,7 +52,7 @@ def test_the_demo_runs_once_installed(source, reference, tmp_path, wheel):
         programs = new_environment(tmp_path / "env", ["mcusplit"])
         target = list(tmp_path.glob("*.whl"))
     else:  # Also shows the whole job with the tflite-micro wheel absent.
-        programs = new_environment(tmp_path / "env", ["mcusplit", "tflite_micro"])
+        programs = new_environment(tmp_path / "env", ["mcusplit", "tflite_micro", "ai_edge_litert"])
         target = ["--no-deps", f"git+{repository.as_uri()}"]
     subprocess.run([programs / "python", *PIP[1:], "install", *OFFLINE, *target], check=True)
     shutil.rmtree(repository)

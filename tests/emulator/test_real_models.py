@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import mcusplit
-from support.checks import assert_firmware_equals_wheel
+from support.checks import assert_firmware_is_right
 from support.environment import MLPERF, cli_json, shared_file, shared_model
 
 pytestmark = pytest.mark.usefixtures("wheel")
@@ -14,7 +14,7 @@ def test_a_whole_model_is_exact_and_beats_cmsis_nn(name, tmp_path):
     with shared_file("baselines/peers.csv").open() as file:
         rows = {(row["model"], row["core"], row["peer"]): row for row in csv.DictReader(file)}
     baseline = rows[name, "cortex-m4", "tflm-cmsis-nn"]
-    (device,) = assert_firmware_equals_wheel(
+    (device,) = assert_firmware_is_right(
         shared_model(name), ["qemu-m4"], tmp_path, samples=4
     ).devices
     analysis = mcusplit.analyze(shared_model(name), ["qemu-m4"])

@@ -10,7 +10,7 @@ from support.cases import (
     pointwise_convolutions,
     rounding_ties,
 )
-from support.checks import assert_firmware_equals_wheel
+from support.checks import assert_firmware_is_right
 
 pytestmark = pytest.mark.usefixtures("wheel")
 TUNED = (
@@ -30,6 +30,6 @@ TUNED = (
 def test_kernels_equal_the_wheel_in_qemu(sweep, board, seed, tmp_path):
     net = Builder(seed)
     sweep(net)
-    assert_firmware_equals_wheel(net.save(tmp_path), [board], tmp_path, samples=5)
+    assert_firmware_is_right(net.save(tmp_path), [board], tmp_path, samples=5)
     (source,) = tmp_path.glob("project/src/*/net_model.c")
     assert ("smlad" in source.read_text()) == (sweep in TUNED)

@@ -1,6 +1,7 @@
 """Builds graphs with seeded weights, scaled so that outputs neither collapse nor saturate."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class Builder:
         self.random = np.random.default_rng(seed)
         self.dtype = dtype
         self.inputs, self.layers = [], []
+        self.allows_other_judges = False
         self._names = 0
 
     def pick(self, *choices):
@@ -215,7 +217,8 @@ class Builder:
         """By default the outputs are the tensors that nothing reads."""
         read = {tensor for layer in self.layers for tensor in layer.inputs}
         unread = [t for layer in self.layers for t in layer.outputs if t not in read]
-        return Graph("net", tuple(self.layers), tuple(self.inputs), tuple(outputs or unread))
+        layers = tuple(replace(layer, number=number) for number, layer in enumerate(self.layers))
+        return Graph("net", layers, tuple(self.inputs), tuple(outputs or unread))
 
     def save(self, folder, outputs=None, name="net"):
         path = folder / f"{name}.tflite"

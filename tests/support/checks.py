@@ -2,32 +2,64 @@ import numpy as np
 
 import mcusplit
 from mcusplit.frontends import load_model
+from mcusplit.graph import FLOAT32
 from mcusplit.ops import Reference
-from mcusplit.verification import seeded_samples
-from mcusplit.verification.expected import run_wheel
+from mcusplit.verification import Tolerance, load_samples, seeded_samples
+from mcusplit.verification.expected import expected_values
+from support.environment import SANITIZED_HOST
 
 
-def wheel_values(path, names, sample_count=8):
-    """The wheel's values of the named tensors, for each seeded sample."""
+def judged_values(path, names, samples=8, reference="tflite-micro"):
+    """The judges' values of the named tensors; `samples` is a count of seeded ones, or arrays."""
     model = load_model(path)
     wanted = [tensor for tensor in model.graph.tensors() if tensor.name in names]
-    with run_wheel(model, wanted, seeded_samples(model.graph.inputs, sample_count)) as results:
-        return [{tensor.name: values for tensor, values in result.items()} for result in results]
+    samples = (
+        seeded_samples(model.graph, samples)
+        if isinstance(samples, int)
+        else load_samples(model.graph, samples)
+    )
+    with expected_values(model, wanted, samples) as expected:
+        assert expected.reference == reference
+        return [
+            {tensor.name: np.array(values) for tensor, values in each.items()}
+            for each in expected.values
+        ]
 
 
-def assert_reference_equals_wheel(path, sample_count=8):
+def assert_same(ours, right, label=""):
+    if right.dtype == FLOAT32:
+        np.testing.assert_allclose(
+            ours, right, Tolerance.rtol, Tolerance.atol, equal_nan=False, err_msg=label
+        )
+    else:
+        np.testing.assert_array_equal(ours, right, err_msg=label, strict=True)
+
+
+def assert_reference_is_right(path, sample_count=8, reference="tflite-micro"):
     graph = load_model(path).graph
     writers = {tensor: layer for layer in graph.layers for tensor in layer.outputs}
-    expected = wheel_values(path, {tensor.name for tensor in writers}, sample_count)
-    reference = Reference(graph)
-    for sample, right in zip(seeded_samples(graph.inputs, sample_count), expected, strict=True):
-        ours = reference.run(sample)
+    expected = judged_values(path, {tensor.name for tensor in writers}, sample_count, reference)
+    numpy_reference = Reference(graph)
+    for sample, right in zip(seeded_samples(graph, sample_count), expected, strict=True):
+        ours = numpy_reference.run(sample)
         for tensor, layer in writers.items():
-            np.testing.assert_array_equal(ours[tensor], right[tensor.name], err_msg=layer.label)
+            assert_same(ours[tensor], right[tensor.name], layer.label)
 
 
-def assert_firmware_equals_wheel(path, boards, folder, **options):
+def assert_firmware_is_right(path, boards, folder, reference="tflite-micro", **options):
     result = mcusplit.run(path, boards, folder / "project", **options)
-    assert result.reference == "tflite-micro"
+    assert result.reference == reference
     assert result.ok, [device.difference for device in result.devices]
+    return result
+
+
+def assert_runs_whole_and_split(path, folder, reference="tflite-micro", **options):
+    """On the host under sanitizers and on a Cortex-M4; returns the result for the whole on the M4."""
+    cuts = mcusplit.analyze(path).cuts
+    thirds = sorted({cuts[len(cuts) * third // 3].after for third in (1, 2)}) if cuts else []
+    for board in (SANITIZED_HOST, "qemu-m4"):
+        for split_at in [thirds, []] if thirds else [[]]:
+            result = assert_firmware_is_right(
+                path, [board], folder, reference, split_at=split_at, **options
+            )
     return result

@@ -9,7 +9,7 @@ from mcusplit.frontends import load_model
 from mcusplit.frontends.tflite import read_tflite, write_tflite
 from mcusplit.graph import Layer
 from support.builder import Builder, residual_network
-from support.checks import wheel_values
+from support.checks import judged_values
 from support.environment import MLPERF, shared_model
 
 
@@ -20,7 +20,7 @@ def test_a_rewritten_model_gives_the_same_outputs_in_the_wheel(name, tmp_path, w
     copy.write_bytes(write_tflite(graph))
     names = {layer.outputs[0].name for layer in graph.layers[-2:]}
     np.testing.assert_equal(
-        wheel_values(copy, names, 2), wheel_values(shared_model(name), names, 2)
+        judged_values(copy, names, 2), judged_values(shared_model(name), names, 2)
     )
 
 

@@ -78,6 +78,20 @@ def analyze(terminal: "Terminal", **arguments: Any) -> int:
 
 
 @command
+@options.model
+@options.cuts
+@options.output
+def split(terminal: "Terminal", model: Path, output: Path | None, split_at: list[int]) -> int:
+    """Write each group as a model file of its own."""
+    from mcusplit.cli import tables
+
+    folder = _project_folder(model, output)
+    plan = api.split(model, folder, split_at=split_at)
+    terminal.show(tables.plan_json(plan, folder), tables.plan(plan), f"Wrote {folder / 'groups'}.")
+    return 0
+
+
+@command
 @options.project
 def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Write the PlatformIO project."""

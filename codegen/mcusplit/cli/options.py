@@ -51,14 +51,20 @@ cuts = click.option(
     metavar="I,J",
     help="Cut after these layers. Without it, each board is filled in turn.",
 )
+output = click.option(
+    "-o", "--output", type=PATH, help="The folder to write.  [default: mcusplit-MODEL]"
+)
 project = combine(
     model,
     boards(required=True),
     cuts,
-    click.option(
-        "-o", "--output", type=PATH, help="The project's folder.  [default: mcusplit-MODEL]"
-    ),
+    output,
     click.option("--name", help="Prefix of the C symbols.  [default: the model's file name]"),
+    click.option(
+        "--state",
+        type=click.Choice(["keep", "reset"]),
+        help="Whether LSTM, SVDF and variable state lasts between inferences.  [default: keep]",
+    ),
 )
 verification = combine(
     click.option(
@@ -83,6 +89,8 @@ verification = combine(
         "--seed", type=click.IntRange(min=0), default=0, help="Seed of the generated samples."
     ),
     click.option("--save-outputs", type=PATH, help="Write what the devices returned to this .npz."),
+    click.option("--rtol", default=1e-4, show_default=True, help="Relative tolerance for floats."),
+    click.option("--atol", default=1e-5, show_default=True, help="Absolute tolerance for floats."),
     click.option(
         "--timeout",
         "timeout_seconds",

@@ -14,9 +14,9 @@ from mcusplit.demo import Demo
 from mcusplit.partition.analysis import Analysis
 from mcusplit.plan import Plan
 from mcusplit.verification import DeviceResult, Verification
+from mcusplit.verification.expected import JUDGE_NAMES
 
 Parts = list[Table | str]
-REFERENCES = {"tflite-micro": "the tflite-micro wheel", "numpy": "mcusplit's NumPy reference"}
 
 
 def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
@@ -89,19 +89,20 @@ def analysis(result: Analysis) -> Parts:
 
 
 def plan(result: Plan) -> Table:
+    holders = {
+        id: (device.name, device.arena_bytes) for device in result.devices for id in device.groups
+    }
     return _table(
-        ["device", "group", "layers", "inputs", "outputs", "arena"],
+        ["group", "layers", "inputs", "outputs", *(["device", "arena"] if holders else [])],
         (
             (
-                device.name,
                 group.id,
                 f"{group.layers[0]}-{group.layers[-1]}",
                 len(group.inputs),
                 len(group.outputs),
-                device.arena_bytes,
+                *holders.get(group.id, ()),
             )
-            for device in result.devices
-            for group in (result.groups[id] for id in device.groups)
+            for group in result.groups
         ),
     )
 
@@ -141,7 +142,9 @@ def images(built: Mapping[str, Image]) -> Table:
 def _verdict(device: DeviceResult, samples: int) -> str:
     if device.difference:
         return "DIFFERS"
-    return "bit-exact" if device.samples_checked == samples else "fed wrong inputs"
+    if device.samples_checked < samples:
+        return "fed wrong inputs"
+    return "bit-exact" if device.bit_exact else "within tolerance"
 
 
 def verification(result: Verification) -> Parts:
@@ -162,7 +165,7 @@ def verification(result: Verification) -> Parts:
             ),
         )
     ]
-    reference = REFERENCES[result.reference]
+    reference = " and ".join(JUDGE_NAMES[judge] for judge in result.reference.split("+"))
     for device in result.devices:
         if found := device.difference:
             parts.append(

@@ -36,6 +36,8 @@ def c_hex(value: int) -> str:
 def c_literal(value: object) -> str:
     if isinstance(value, np.dtype):
         return f"MCS_{value.name.upper()}"
+    if isinstance(value, str):
+        return f"MCS_{value}"
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):

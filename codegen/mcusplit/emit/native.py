@@ -7,13 +7,14 @@ from mcusplit.emit.templates import render
 from mcusplit.graph import Tensor
 from mcusplit.native import Constant, Fields, Kernel, Routine, Scratch, Step
 from mcusplit.partition import Device
+from mcusplit.partition.device import STATE_ALIGNMENT_BYTES
 from mcusplit.schedule import Schedule
 
 LINE_WIDTH = 88
 
 
-def render_native(name: str, device: Device) -> str:
-    return _Source(device).render(name)
+def render_native(name: str, device: Device, *, keeps_state: bool) -> str:
+    return _Source(device).render(name, keeps_state)
 
 
 class _Source:
@@ -22,6 +23,7 @@ class _Source:
         self._constants: dict[Constant, str] = {}
         self._kernels: dict[Kernel, str] = {}
         self._routines: dict[Routine, str] = {}
+        self._states = {state: f"mcs_state_{index}" for index, state in enumerate(device.states())}
         # Shared things are named after the first layer that uses them. The mcs_ keeps them apart
         # from the model's own prefix.
         for step in device.steps():
@@ -29,11 +31,11 @@ class _Source:
             self._kernels.setdefault(kernel, f"{layer}_{kernel.name}_{len(self._kernels)}")
             for routine in kernel.routines():
                 self._routines.setdefault(routine, f"mcs_{routine.template}_{len(self._routines)}")
-            for (_, role), argument in zip(kernel.parameters[1:], step.arguments, strict=True):
+            for (_, role), argument in zip(kernel.parameters, step.arguments, strict=True):
                 if isinstance(argument, Constant):
                     self._constants.setdefault(argument, f"{layer}_{role}_{len(self._constants)}")
 
-    def render(self, name: str) -> str:
+    def render(self, name: str, keeps_state: bool) -> str:
         return render(
             "native/model.c",
             name=name,
@@ -42,6 +44,9 @@ class _Source:
             groups=self._device.groups,
             constants=self._constants,
             kernels=self._kernels,
+            states=self._states,
+            state_alignment_bytes=STATE_ALIGNMENT_BYTES,
+            keeps_state=keeps_state,
             routines=self._routines,
             assembly=lambda routine: render(f"native/{routine.template}", **dict(routine.settings)),
             initializer=self._initializer,
@@ -65,12 +70,16 @@ class _Source:
         )
 
     def _arguments(self, group: Schedule, step: Step) -> list[str]:
-        texts = [f"arena + {group.offsets[step.output]}"]
-        for argument in step.arguments:
-            if isinstance(argument, Scratch):
-                texts.append(f"arena + {group.offsets[step]}")
-            elif isinstance(argument, Tensor):
-                texts.append(f"arena + {group.offsets[argument]}")
+        texts = []
+        for argument, start_bytes in zip(step.arguments, step.starts_bytes, strict=True):
+            onward = f" + {start_bytes}" if start_bytes else ""
+            if argument is None:
+                texts.append("NULL")
+            elif isinstance(argument, Constant):
+                texts.append(f"MCS_SOURCE({self._constants[argument]}){onward}")
+            elif isinstance(argument, Tensor) and argument.is_state:
+                texts.append(self._states[argument] + onward)
             else:
-                texts.append(f"MCS_SOURCE({self._constants[argument]})" if argument else "NULL")
+                owner = step if isinstance(argument, Scratch) else argument
+                texts.append(f"arena + {group.offsets[owner] + start_bytes}")
         return texts

@@ -2,15 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from mcusplit import resources
 from mcusplit.emit.c_syntax import c_identifier
 from mcusplit.emit.native import render_native
 from mcusplit.emit.templates import render
 from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import Graph, Tensor
+from mcusplit.graph import Graph, Layer, Tensor
+from mcusplit.ops import Operation
 from mcusplit.partition import Device, Placement
 from mcusplit.plan import (
     FORMAT_NAME,
@@ -19,6 +22,7 @@ from mcusplit.plan import (
     DevicePlan,
     GroupPlan,
     Plan,
+    State,
     TensorPlan,
 )
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES
@@ -33,30 +37,48 @@ class Project:
     """By path in the project; plan.json is not among them."""
 
 
-def render_project(placement: Placement, name: str, reference: bytes) -> Project:
-    files = _runtime_files() | {REFERENCE_FILE: reference}
-    devices, groups = [], []
+def render_project(placement: Placement, name: str, reference: bytes, state: State) -> Project:
+    files = _runtime_files() | {REFERENCE_FILE: reference, ".gitignore": b".pio/\n"}
+    devices = []
     for index, device in enumerate(placement.devices):
-        device_plan, device_files = _render_device(device, index, name)
+        device_plan, device_files = _render_device(device, index, name, state)
         devices.append(device_plan)
         files |= {path: text.encode() for path, text in device_files.items()}
-        for id, schedule in device.groups.items():
-            groups.append(_group_plan(id, schedule.graph, placement))
-            files[f"groups/tflite/{schedule.graph.name}.tflite"] = write_tflite(schedule.graph)
     files["platformio.ini"] = render("project/platformio.ini", devices=devices).encode()
-    files[".gitignore"] = b".pio/\n"
+    groups = [schedule.graph for device in placement.devices for schedule in device.groups.values()]
+    project = render_groups(placement.graph, groups, placement.split_at, placement.operations)
+    return _with_files(
+        replace(project.plan, name=name, state=state, devices=tuple(devices)), project.files | files
+    )
+
+
+def render_groups(
+    graph: Graph,
+    groups: Sequence[Graph],
+    split_at: Sequence[int],
+    operations: Mapping[Layer, Operation],
+) -> Project:
+    """Each group as a model file. Layers need not be among the `operations`."""
     plan = Plan(
         FORMAT_NAME,
         FORMAT_VERSION,
-        name,
-        _tensor_plans(placement.graph.inputs),
-        _tensor_plans(placement.graph.outputs),
-        placement.split_at,
-        tuple(groups),
-        tuple(devices),
-        {path: hashlib.sha256(files[path]).hexdigest() for path in sorted(files)},
+        c_identifier(graph.name),
+        _tensor_plans(graph.inputs),
+        _tensor_plans(graph.outputs),
+        tuple(sorted(split_at)),
+        "keep",
+        tuple(_group_plan(id, group, operations) for id, group in enumerate(groups)),
+        (),
+        {},
     )
-    return Project(plan, files)
+    return _with_files(
+        plan, {f"groups/tflite/{group.name}.tflite": write_tflite(group) for group in groups}
+    )
+
+
+def _with_files(plan: Plan, files: dict[str, bytes]) -> Project:
+    digests = {path: hashlib.sha256(files[path]).hexdigest() for path in sorted(files)}
+    return Project(replace(plan, files=digests), files)
 
 
 def _runtime_files() -> dict[str, bytes]:
@@ -74,8 +96,10 @@ def _runtime_files() -> dict[str, bytes]:
     return files
 
 
-def _render_device(device: Device, index: int, name: str) -> tuple[DevicePlan, dict[str, str]]:
-    source = render_native(name, device)
+def _render_device(
+    device: Device, index: int, name: str, state: State
+) -> tuple[DevicePlan, dict[str, str]]:
+    source = render_native(name, device, keeps_state=state == "keep")
     # The source holds every weight and shape, so any other model or cut has another fingerprint.
     fingerprint = hashlib.sha256(source.encode()).digest()[:FINGERPRINT_BYTES]
     plan = DevicePlan(
@@ -92,6 +116,8 @@ def _render_device(device: Device, index: int, name: str) -> tuple[DevicePlan, d
         NAME=name.upper(),
         groups=device.groups,
         fingerprint=fingerprint,
+        index_names=_index_names,
+        zip=zip,
         arena_bytes=device.arena_bytes,
         arena_alignment_bytes=ARENA_ALIGNMENT_BYTES,
     )
@@ -133,16 +159,26 @@ def _tensor_plans(tensors: Iterable[Tensor]) -> tuple[TensorPlan, ...]:
     return tuple(TensorPlan(t.name, t.shape, t.dtype.name, t.scale, t.zero_point) for t in tensors)
 
 
-def _group_plan(id: int, group: Graph, placement: Placement) -> GroupPlan:
-    operations = [placement.operations[layer] for layer in group.layers]
+def _group_plan(id: int, group: Graph, operations: Mapping[Layer, Operation]) -> GroupPlan:
+    tensors = (t for layer in group.layers for t in (*layer.activations, *layer.outputs))
+    macs = sum(operations[layer].macs for layer in group.layers if layer in operations)
     return GroupPlan(
         id,
         group.name,
         tuple(layer.number for layer in group.layers),
         _tensor_plans(group.inputs),
         _tensor_plans(group.outputs),
-        sum(
-            each.macs + sum(t.elements for t in (*each.sources, *each.outputs))
-            for each in operations
-        ),
+        macs + sum(tensor.elements for tensor in tensors),
+        bool(group.states()),
     )
+
+
+def _index_names(group: Graph, tensors: Sequence[Tensor]) -> list[str]:
+    """A distinct word for each tensor, from the name that the user gave it."""
+    words: dict[str, None] = {}
+    for index, tensor in enumerate(tensors):
+        word = c_identifier(group.aliases.get(tensor.name, tensor.name)).upper()
+        while word in words:
+            word += f"_{index}"
+        words[word] = None
+    return list(words)

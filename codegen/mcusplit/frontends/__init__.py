@@ -1,11 +1,14 @@
 """Reads model files into the graph."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from mcusplit.errors import InputError
-from mcusplit.frontends.tflite import read_tflite
+from mcusplit.frontends.tflite import read_tflite, write_tflite
+from mcusplit.frontends.tflite.variables import with_states
 from mcusplit.graph import Graph
+from mcusplit.simplify import fold_constants, widen_weights
 
 MAX_FILE_BYTES = 256 << 20
 
@@ -13,8 +16,16 @@ MAX_FILE_BYTES = 256 << 20
 @dataclass(frozen=True)
 class Model:
     graph: Graph
-    content: bytes
-    """The file as the user gave it, which defines the right answers."""
+    """With variables as state tensors, shapes fixed and constant layers folded."""
+    source: Graph
+    """As the file has it, with any narrow weights widened."""
+    original: bytes | None
+    """The user's file, if its weights needed no widening."""
+
+    @cached_property
+    def content(self) -> bytes:
+        """The file that defines the right answers."""
+        return write_tflite(self.source) if self.original is None else self.original
 
 
 def load_model(path: Path) -> Model:
@@ -30,4 +41,6 @@ def load_model(path: Path) -> Model:
         content = path.read_bytes()
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    return Model(read_tflite(content, path), content)
+    stored = read_tflite(content, path)
+    source = widen_weights(stored)
+    return Model(fold_constants(with_states(source)), source, content if source is stored else None)

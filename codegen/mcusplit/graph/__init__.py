@@ -3,10 +3,14 @@
 from mcusplit.graph.cuts import Cut, all_cuts, split
 from mcusplit.graph.model import (
     FLOAT32,
+    HANDLE,
     INT8,
     INT16,
     INT32,
     INT64,
+    MAX_RANK,
+    MAX_TENSOR_BYTES,
+    MAX_TOTAL_BYTES,
     UINT8,
     Array,
     DType,
@@ -19,10 +23,14 @@ from mcusplit.graph.model import (
 
 __all__ = [
     "FLOAT32",
+    "HANDLE",
     "INT8",
     "INT16",
     "INT32",
     "INT64",
+    "MAX_RANK",
+    "MAX_TENSOR_BYTES",
+    "MAX_TOTAL_BYTES",
     "UINT8",
     "Array",
     "Cut",

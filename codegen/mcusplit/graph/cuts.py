@@ -1,5 +1,6 @@
 """Cuts a graph between layers. Any number of tensors may cross a cut."""
 
+import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -21,9 +22,22 @@ def _last_readers(graph: Graph) -> dict[Tensor, int]:
     return {t: index for index, layer in enumerate(graph.layers) for t in layer.activations}
 
 
+def _spanning_states(graph: Graph) -> list[Tensor | None]:
+    """For the place after each layer, some state that is used on both sides of it."""
+    last_user = {state: index for index, layer in enumerate(graph.layers) for state in layer.states}
+    longest: Tensor | None = None
+    found = []
+    for index, layer in enumerate(graph.layers):
+        longest = max(
+            filter(None, (longest, *layer.states)), key=last_user.__getitem__, default=None
+        )
+        found.append(longest if longest and last_user[longest] > index else None)
+    return found
+
+
 def all_cuts(graph: Graph) -> list[Cut]:
-    """Every place between two layers, with what the earlier side hands to the later."""
-    last_reader = _last_readers(graph)
+    """Every valid cut, with what the earlier side hands to the later. State never crosses."""
+    last_reader, spanning = _last_readers(graph), _spanning_states(graph)
     crossing: set[Tensor] = set()
     elements = size_bytes = 0
     cuts = []
@@ -35,23 +49,30 @@ def all_cuts(graph: Graph) -> list[Cut]:
                 crossing ^= {tensor}
                 elements += change * tensor.elements
                 size_bytes += change * tensor.size_bytes
-        cuts.append(Cut(layer.number, len(crossing), elements, size_bytes))
+        if spanning[index] is None:
+            cuts.append(Cut(layer.number, len(crossing), elements, size_bytes))
     return cuts
 
 
 def split(graph: Graph, split_at: Sequence[int]) -> list[Graph]:
     """Groups in run order, each ending after one of the numbered layers."""
-    ends = {layer.number: index + 1 for index, layer in enumerate(graph.layers[:-1])}
-    for number in split_at:
-        if number not in ends:
-            raise InputError(_describe_bad_cut(graph, number, list(ends)))
-    if len(set(split_at)) < len(split_at):
-        raise InputError("A cut is given twice. Name each layer once in --split-at.")
+    # Folded layers leave gaps in the numbers; a cut in a gap falls after the layer before it.
+    numbers = [layer.number for layer in graph.layers]
+    ends = {number: bisect.bisect_right(numbers, number) for number in split_at}
+    spanning = _spanning_states(graph)
+    for number, end in ends.items():
+        if not 0 < end < len(numbers):
+            raise InputError(_describe_bad_cut(graph, number, "that would leave a group empty"))
+        if state := spanning[end - 1]:
+            reason = f"the state {state.name!r} is used on both sides, and must stay on one device"
+            raise InputError(_describe_bad_cut(graph, number, reason))
+    if len(set(ends.values())) < len(split_at):
+        raise InputError("A cut is given twice. Name each place once in --split-at.")
 
     last_reader = _last_readers(graph) | dict.fromkeys(graph.outputs, len(graph.layers))
     model_inputs = {tensor: rank for rank, tensor in enumerate(graph.inputs)}
     model_outputs = {tensor: rank for rank, tensor in enumerate(graph.outputs)}
-    bounds = [0, *sorted(ends[number] for number in split_at), len(graph.layers)]
+    bounds = [0, *sorted(ends.values()), len(graph.layers)]
     groups = []
     for index, (start, end) in enumerate(pairwise(bounds)):
         layers = graph.layers[start:end]
@@ -66,6 +87,7 @@ def split(graph: Graph, split_at: Sequence[int]) -> list[Graph]:
                 _in_model_order(inputs, model_inputs),
                 _in_model_order(outputs, model_outputs),
                 graph.subgraphs,
+                graph.aliases,
             )
         )
     return groups
@@ -76,11 +98,12 @@ def _in_model_order(tensors: list[Tensor], ranks: dict[Tensor, int]) -> tuple[Te
     return tuple(sorted(tensors, key=lambda tensor: ranks.get(tensor, 1 << 31)))
 
 
-def _describe_bad_cut(graph: Graph, number: int, valid: list[int]) -> str:
+def _describe_bad_cut(graph: Graph, number: int, reason: str) -> str:
+    valid = [cut.after for cut in all_cuts(graph)]
     if not valid:
-        return f"{graph.name} cannot be cut: it has no valid cut. Leave out --split-at."
+        return f"Cannot cut after layer {number}: {reason}. There is no valid cut; leave out --split-at."
     nearest = min(valid, key=lambda candidate: abs(candidate - number))
     return (
-        f"Cannot cut after layer {number}: cuts in {graph.name} go from {valid[0]} to {valid[-1]}, "
-        f"and the nearest is {nearest}. `mcusplit analyze` lists them."
+        f"Cannot cut after layer {number}: {reason}. Cuts in {graph.name} go from {valid[0]} to "
+        f"{valid[-1]}, and the nearest is {nearest}; `mcusplit analyze` lists them."
     )

@@ -17,6 +17,13 @@ INT16: DType = np.dtype(np.int16)
 INT32: DType = np.dtype(np.int32)
 INT64: DType = np.dtype(np.int64)
 FLOAT32: DType = np.dtype(np.float32)
+HANDLE: DType = np.dtype("V4")
+"""Stands for a variable, and has no values of its own."""
+
+MAX_RANK = 8
+MAX_TENSOR_BYTES = 64 << 20
+MAX_TOTAL_BYTES = 1 << 30
+"""For the inputs and outputs of all layers together."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +46,15 @@ class Tensor:
     """The values of a constant."""
     is_state: bool = False
     """Keeps its values from one inference to the next."""
+    initial: Array | None = field(default=None, repr=False)
+    """What state starts from, if not from real zero."""
+    open_axes: tuple[int, ...] = ()
+    """Those whose size the file left open, so that `shape` has only its guess."""
+
+    @property
+    def has_open_shape(self) -> bool:
+        """A file gives a tensor of unknown rank the shape of a scalar."""
+        return bool(self.open_axes) or not self.shape
 
     @property
     def elements(self) -> int:
@@ -51,6 +67,14 @@ class Tensor:
     @property
     def is_activation(self) -> bool:
         return self.data is None and not self.is_state
+
+    @property
+    def starting_values(self) -> Array:
+        return (
+            np.full(self.shape, self.zero_point, self.dtype)
+            if self.initial is None
+            else self.initial
+        )
 
     @property
     def scale(self) -> float:
@@ -93,6 +117,10 @@ class Layer:
         return tuple(dict.fromkeys(t for t in self.inputs if t is not None and t.is_activation))
 
     @property
+    def states(self) -> tuple[Tensor, ...]:
+        return tuple(t for t in self.inputs if t is not None and t.is_state)
+
+    @property
     def label(self) -> str:
         return f"layer {self.number} ({self.operator})"
 
@@ -106,6 +134,11 @@ class Graph:
     outputs: tuple[Tensor, ...]
     subgraphs: tuple["Graph", ...] = ()
     """Bodies that control-flow operators call; their options count these from 1."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """The names that the user gave inputs and outputs, by the name of the tensor."""
+
+    def states(self) -> list[Tensor]:
+        return list(dict.fromkeys(state for layer in self.layers for state in layer.states))
 
     def tensors(self) -> Iterator[Tensor]:
         """Every tensor once, in order of first mention."""

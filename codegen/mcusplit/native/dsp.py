@@ -83,7 +83,7 @@ def _dot_call(conv: Convolution, finish: DspFinish) -> Call:
     width = conv.window.columns.output_size
     description = fields(
         window=describe.window(conv.window, conv.sources[0], conv.output),
-        clamp=describe.clamp(conv.finish.clamp, conv.output),
+        clamp=describe.clamp(conv.finish.clamp),
         two_pixels=routine(2) if width > 1 else None,
         one_pixel=routine(1) if width % 2 else None,
     )
@@ -115,7 +115,7 @@ def _depthwise_call(conv: Convolution, finish: DspFinish) -> Call:
     )
     description = fields(
         window=describe.window(conv.window, conv.sources[0], conv.output),
-        clamp=describe.clamp(conv.finish.clamp, conv.output),
+        clamp=describe.clamp(conv.finish.clamp),
         one_pixel=routine,
     )
     arguments: Arguments = {

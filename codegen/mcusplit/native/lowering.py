@@ -1,16 +1,128 @@
-"""Picks the kernels for a layer."""
+"""Picks the kernels for each layer of a group."""
 
-from mcusplit.board import Board
-from mcusplit.graph import Layer
-from mcusplit.native import dsp, portable
-from mcusplit.native.step import Step
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.graph import Graph, Layer, Tensor
+from mcusplit.native import dsp, elementwise, portable  # noqa: F401 (elementwise registers its calls)
+from mcusplit.native.step import Alias, Step
 from mcusplit.ops import Operation
-from mcusplit.ops.movement import Reshape
+from mcusplit.ops.convolution import Convolution
+from mcusplit.ops.movement import Move, Reshape
+from mcusplit.ops.padding import Pad
+from mcusplit.ops.view import View
+
+Action = Step | Alias
 
 
-def lower(layer: Layer, operation: Operation, board: Board) -> list[Step]:
-    """No steps means that the layer's output is its first input under another name."""
-    if isinstance(operation, Reshape):
-        return []
-    tuned = dsp.tuned_call(operation) if board.kernels == "dsp" else None
-    return [call.for_layer(layer) for call in ([tuned] if tuned else portable.calls(operation))]
+@dataclass(frozen=True)
+class _Merge:
+    replaced: tuple[Layer, ...]
+    """A PAD, and any reshapes between it and the convolution."""
+    convolution: Convolution
+
+
+class Lowering:
+    """Lowers any group of one graph. Each layer's work is done once, however many are tried."""
+
+    def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], kernels: str) -> None:
+        self._operations = operations
+        self._is_tuned = kernels == "dsp"
+        self._lowered: dict[Operation, list[Action]] = {}
+        readers = Counter(
+            [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
+        )
+        self._sole_writers = {
+            t: layer for layer in graph.layers for t in layer.outputs if readers[t] == 1
+        }
+        self._merges = {
+            layer: merge for layer in graph.layers if (merge := self._find_merge(layer))
+        }
+
+    def actions(self, group: Graph) -> list[Action]:
+        members = set(group.layers)
+        merges = {
+            x: self._merges[x]
+            for x in group.layers
+            if x in self._merges and self._merges[x].replaced[0] in members
+        }
+        replaced = {layer for merge in merges.values() for layer in merge.replaced}
+        actions = []
+        for layer in group.layers:
+            if layer not in replaced:
+                operation = (
+                    merges[layer].convolution if layer in merges else self._operations[layer]
+                )
+                if operation not in self._lowered:
+                    self._lowered[operation] = self._lower(layer, operation)
+                actions += self._lowered[operation]
+        return actions
+
+    def _lower(self, layer: Layer, operation: Operation) -> list[Action]:
+        if isinstance(operation, Reshape):
+            source, output = operation.sources[0], operation.output
+            if source.is_activation:
+                return [Alias(layer, source, output)]
+            return [
+                portable.move_call(Move(View.of(source, output.shape), View.of(output))).for_layer(
+                    layer
+                )
+            ]
+        check = portable.check_call(operation.domain) if operation.domain else None
+        tuned = dsp.tuned_call(operation) if self._is_tuned else None
+        calls = [tuned] if tuned else portable.calls(operation)
+        return [call.for_layer(layer) for call in (check, *calls) if call]
+
+    def _find_merge(self, layer: Layer) -> _Merge | None:
+        """A convolution can supply zeros around its input itself, so a PAD need not."""
+        conv = self._operations[layer]
+        if not isinstance(conv, Convolution) or layer.operator == "FULLY_CONNECTED":
+            return None
+        image = tensor = conv.sources[0]
+        replaced: list[Layer] = []
+        while (writer := self._sole_writers.get(tensor)) and isinstance(
+            self._operations[writer], Reshape
+        ):
+            replaced.insert(0, writer)
+            tensor = self._operations[writer].sources[0]
+        pad = self._operations[writer] if writer else None
+        if (
+            not writer
+            or not isinstance(pad, Pad)
+            or not pad.value == pad.source.zero_point == image.zero_point
+        ):
+            return None
+        # Conv1D reshapes by adding an axis of one, which moves the borders but keeps them.
+        borders = [
+            border for size, border in zip(tensor.shape, pad.borders, strict=True) if size > 1
+        ]
+        if [size for size in tensor.shape if size > 1] != [
+            size for size in image.shape if size > 1
+        ]:
+            return None
+        batch, rows, columns, channels = (
+            borders.pop(0) if size > 1 else (0, 0) for size in image.shape
+        )
+        if any((*batch, *channels)):
+            return None
+        height, width = image.shape[1] - sum(rows), image.shape[2] - sum(columns)
+        return _Merge(
+            (writer, *replaced), conv.with_padding(pad.source, rows[0], columns[0], height, width)
+        )
+
+
+def reset_steps(group: Graph) -> list[Step]:
+    """Give each state its starting values."""
+    steps = []
+    users = {state: layer for layer in group.layers for state in layer.states}
+    for state, layer in users.items():
+        values = state.starting_values
+        values = np.array(values.flat[0]) if (values == values.flat[0]).all() else values
+        start = View.of(Tensor("start", values.shape, state.dtype, data=values)).broadcast(
+            state.shape
+        )
+        steps.append(portable.move_call(Move(start, View.of(state))).for_layer(layer))
+    return steps

@@ -1,18 +1,24 @@
-"""Calls to the kernels that run on every core."""
+"""Calls to the kernels that run on every core. Code sizes are for Cortex-M4, rounded up."""
 
 import functools
 
 import numpy as np
 
-from mcusplit.graph import Array, Tensor
+from mcusplit.graph import FLOAT32, Array
 from mcusplit.native import describe
-from mcusplit.native.step import Arguments, Call, Fields, fields
-from mcusplit.native.walk import View, plan_walk
+from mcusplit.native.step import Arguments, Call, fields
+from mcusplit.native.walk import plan_walk
 from mcusplit.ops import Operation
-from mcusplit.ops.binary import Binary
-from mcusplit.ops.convolution import Convolution, Finish
+from mcusplit.ops.base import Clamp, Domain
+from mcusplit.ops.convolution import Convolution
+from mcusplit.ops.matmul import MatMul
+from mcusplit.ops.movement import Copy, Gather, Move
 from mcusplit.ops.pooling import Pool
-from mcusplit.ops.softmax import Softmax
+from mcusplit.ops.recurrent import Lstm, Svdf
+from mcusplit.ops.reduction import Reduce
+from mcusplit.ops.resize import Resize, Taps
+from mcusplit.ops.transcendental import SIGMOID_TABLE
+from mcusplit.ops.view import View
 
 MAX_BLOCK_CHANNELS = 4
 
@@ -22,19 +28,38 @@ def calls(operation: Operation) -> list[Call]:
     raise NotImplementedError(type(operation))
 
 
-def describe_finish(finish: Finish, output: Tensor) -> tuple[Fields, dict[str, Array | None]]:
-    """The mcs_finish_t, and the arrays that go with it."""
-    scaling, table = finish.scaling, None
-    if scaling is not None and scaling.shift.size > 1:
-        table = np.stack([scaling.multiplier, scaling.shift], 1).astype(np.int32)
-        scaling = None
+def check_call(domain: Domain) -> Call | None:
+    """None where no stored value can be outside the domain. Floats just become NaN."""
+    tensor = domain.tensor
+    if tensor.dtype == FLOAT32 or tensor.data is not None:
+        return None
+    limits = np.iinfo(tensor.dtype)
+    low, high = int(max(domain.low, limits.min)), int(min(domain.high, limits.max))
+    if domain.excluded is not None:
+        low = high = int(domain.excluded)
+    if (low, high) == (limits.min, limits.max):
+        return None
     description = fields(
-        sum_type=finish.bias.dtype,
-        per_channel=table is not None,
-        scaling=scaling and describe.scaling(scaling),
-        clamp=describe.clamp(finish.clamp, output),
+        type=tensor.dtype,
+        elements=tensor.elements,
+        low=low,
+        high=high,
+        excludes=domain.excluded is not None,
     )
-    return description, {"biases": finish.bias, "scalings": table}
+    return Call("require", description, 1, None, {"input": tensor}, 100)
+
+
+def move_call(move: Move) -> Call:
+    walk = plan_walk(move.source, move.target)
+    description = fields(sizes=walk.sizes, input=walk.views[0], output=walk.views[1])
+    return Call(
+        "copy", description, walk.rows, move.target, {"input": move.source}, walk.code_bytes
+    )
+
+
+@calls.register
+def _(copy: Copy) -> list[Call]:
+    return [move_call(move) for move in copy.moves]
 
 
 @calls.register
@@ -48,14 +73,19 @@ def _(conv: Convolution) -> list[Call]:
     weights = np.concatenate(
         [filters[i : i + block].T.ravel() for i in range(0, len(filters), block)]
     )
-    finish, tables = describe_finish(conv.finish, conv.output)
+    finish, biases, scalings = describe.finish(conv.finish)
     description = fields(
         window=describe.window(conv.window, conv.sources[0], conv.output),
         groups=conv.groups,
         block=block,
         finish=finish,
     )
-    arguments: Arguments = {"input": conv.sources[0], "weights": weights, **tables}
+    arguments: Arguments = {
+        "input": conv.sources[0],
+        "weights": weights,
+        "biases": biases,
+        "scalings": scalings,
+    }
     code_bytes = 700 * (1 + bool(conv.output_channels % block))
     return [Call("conv", description, conv.window.output_rows, conv.output, arguments, code_bytes)]
 
@@ -65,7 +95,7 @@ def _(pool: Pool) -> list[Call]:
     description = fields(
         window=describe.window(pool.window, pool.sources[0], pool.output),
         takes_maximum=pool.takes_maximum,
-        clamp=describe.clamp(pool.clamp, pool.output),
+        clamp=describe.clamp(pool.clamp),
     )
     return [
         Call(
@@ -80,34 +110,167 @@ def _(pool: Pool) -> list[Call]:
 
 
 @calls.register
-def _(binary: Binary) -> list[Call]:
-    left, right = binary.sources
-    output, rescaling = binary.output, binary.rescaling
-    walk = plan_walk(output.shape, [View.broadcast(t, output.shape) for t in (left, right, output)])
+def _(product: MatMul) -> list[Call]:
+    *shape, depth = product.left.shape
+    left, right = (view.axes(range(len(shape))) for view in (product.left, product.right))
+    walk = plan_walk(left, right, View.of(product.output, shape))
+    finish, biases, scalings = describe.finish(product.finish)
     description = fields(
         sizes=walk.sizes,
         left=walk.views[0],
         right=walk.views[1],
         output=walk.views[2],
-        headroom_bits=rescaling and rescaling.headroom_bits,
-        left_scaling=rescaling and describe.scaling(rescaling.left),
-        right_scaling=rescaling and describe.scaling(rescaling.right),
-        result_scaling=rescaling and describe.scaling(rescaling.result),
-        clamp=describe.clamp(binary.clamp, output),
+        columns=shape[-1],
+        depth=depth,
+        left_step=product.left.strides[-1],
+        right_step=product.right.strides[-1],
+        finish=finish,
     )
-    whole = tuple(t for t in binary.sources if t.elements == output.elements)
-    arguments: Arguments = {"left": left, "right": right}
-    return [Call("binary", description, walk.rows, output, arguments, 200 + 50 * walk.loops, whole)]
+    arguments: Arguments = {"left": left, "right": right, "biases": biases, "scalings": scalings}
+    return [
+        Call("matmul", description, walk.rows, product.output, arguments, 250 + walk.code_bytes)
+    ]
 
 
 @calls.register
-def _(softmax: Softmax) -> list[Call]:
-    source, output = softmax.sources[0], softmax.output
-    depth = output.shape[-1]
+def _(reduce: Reduce) -> list[Call]:
+    walk = plan_walk(reduce.kept, View.of(reduce.output, reduce.kept.shape))
+    inner = plan_walk(reduce.reduced, has_rows=False)
     description = fields(
-        input=describe.operand(source), output=describe.operand(output), depth=depth
+        function=reduce.function,
+        sizes=walk.sizes,
+        reduced_sizes=inner.sizes,
+        input=walk.views[0],
+        reduced=inner.views[0],
+        output=walk.views[1],
+        scaling=describe.scaling(reduce.scaling),
+        clamp=None if reduce.function == "ARG_MAX" else describe.clamp(Clamp.of(reduce.output)),
     )
-    arguments: Arguments = {"input": source, "exponentials": softmax.exponentials.astype(np.int32)}
+    code_bytes = 80 + walk.code_bytes + inner.code_bytes
     return [
-        Call("softmax", description, output.elements // depth, output, arguments, 750, (source,))
+        Call("reduce", description, walk.rows, reduce.output, {"input": reduce.kept}, code_bytes)
     ]
+
+
+@calls.register
+def _(gather: Gather) -> list[Call]:
+    table, indices = gather.sources
+    batches, outer, choices, inner = gather.table_shape
+    description = fields(
+        table=describe.operand(table),
+        output=describe.operand(gather.output),
+        index_type=indices.dtype,
+        outer=outer,
+        choices=choices,
+        picks=indices.elements // batches,
+        inner=inner,
+    )
+    return [
+        Call(
+            "gather",
+            description,
+            batches * outer,
+            gather.output,
+            {"table": table, "indices": indices},
+            200,
+        )
+    ]
+
+
+@calls.register
+def _(resize: Resize) -> list[Call]:
+    def words(taps: Taps) -> Array:
+        share = taps.share.view(np.int32) if taps.share.dtype == FLOAT32 else taps.share
+        return np.stack([taps.first, taps.second, share], 1).astype(np.int32)
+
+    source, output = resize.sources[0], resize.output
+    description = fields(
+        input=describe.operand(source),
+        output=describe.operand(output),
+        input_height=source.shape[1],
+        input_width=source.shape[2],
+        output_height=output.shape[1],
+        output_width=output.shape[2],
+        channels=output.shape[3],
+        interpolates=resize.interpolates,
+    )
+    arguments: Arguments = {
+        "input": source,
+        "taps": np.vstack([words(resize.rows), words(resize.columns)]),
+    }
+    return [Call("resize", description, output.shape[0] * output.shape[1], output, arguments, 400)]
+
+
+@calls.register
+def _(lstm: Lstm) -> list[Call]:
+    source, hidden, cell = lstm.sources
+    units = lstm.output.shape[2]
+    from_input, biases, input_scalings = describe.finish(lstm.from_input.finish, units)
+    from_hidden, _, hidden_scalings = describe.finish(lstm.from_hidden.finish, units)
+    description = fields(
+        input=describe.operand(source),
+        hidden=describe.operand(hidden),
+        output=describe.operand(lstm.output),
+        depth=source.shape[2],
+        units=units,
+        batches=hidden.elements // units,
+        rows_per_batch=1 if lstm.time_major else source.shape[1],
+        from_input=from_input,
+        from_hidden=from_hidden,
+        cell_limit=describe.clamp(lstm.cell_limit),
+        clamp=describe.clamp(Clamp.of(lstm.output)),
+        cell_bits=lstm.cell_bits,
+        kept_scaling=describe.scaling(lstm.kept_scaling),
+        added_scaling=describe.scaling(lstm.added_scaling),
+        hidden_scaling=describe.scaling(lstm.hidden_scaling),
+    )
+    is_real = source.dtype == FLOAT32
+    arguments: Arguments = {
+        "input": source,
+        "hidden": hidden,
+        "cells": cell,
+        "input_weights": lstm.from_input.weights,
+        "hidden_weights": lstm.from_hidden.weights,
+        "biases": biases,
+        "input_scalings": input_scalings,
+        "hidden_scalings": hidden_scalings,
+        "sigmoid": None if is_real else SIGMOID_TABLE,
+    }
+    return [
+        Call(
+            "lstm",
+            description,
+            source.shape[0] * source.shape[1],
+            lstm.output,
+            arguments,
+            1200,
+            uses_libm=is_real,
+        )
+    ]
+
+
+@calls.register
+def _(svdf: Svdf) -> list[Call]:
+    source, state = svdf.sources
+    (filters, memory), units = svdf.time_weights.shape, svdf.output.shape[1]
+    finish, biases, _ = describe.finish(svdf.finish)
+    description = fields(
+        input=describe.operand(source),
+        state=describe.operand(state),
+        time_weights=fields(type=state.dtype),
+        output=describe.operand(svdf.output),
+        depth=source.shape[1],
+        units=units,
+        rank=filters // units,
+        memory=memory,
+        features=describe.finish(svdf.features.finish)[0],
+        finish=finish,
+    )
+    arguments: Arguments = {
+        "input": source,
+        "state": state,
+        "feature_weights": svdf.features.weights,
+        "time_weights": svdf.time_weights,
+        "biases": biases,
+    }
+    return [Call("svdf", description, source.shape[0], svdf.output, arguments, 600)]

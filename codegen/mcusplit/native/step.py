@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from mcusplit.graph import Array, Layer, Tensor
+from mcusplit.ops.view import View
 
 
 @dataclass(frozen=True)
 class Fields:
-    """The members of a C structure. Those left out are zero."""
+    """The members of a C structure. Those left out are zero; a string is an MCS_ constant."""
 
     items: tuple[tuple[str, Hashable], ...]
 
@@ -58,7 +59,7 @@ class Scratch:
 
 
 Argument = Tensor | Constant | Scratch | None
-Arguments = Mapping[str, Tensor | Array | Scratch | None]
+Arguments = Mapping[str, Tensor | View | Array | Scratch | None]
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,12 @@ class Kernel:
     """C type and name of each."""
     code_bytes: int
     """An estimate on the high side, routines apart."""
+    uses_libm: bool
+
+    @property
+    def is_check(self) -> bool:
+        """It writes nothing, and returns whether the inference may go on."""
+        return self.parameters[0][1] != "output"
 
     def routines(self) -> Iterator[Routine]:
         return (value for _, value in self.description.items if isinstance(value, Routine))
@@ -81,10 +88,10 @@ class Step:
     layer: Layer
     kernel: Kernel
     rows: int
-    output: Tensor
     arguments: tuple[Argument, ...]
-    """What follows the output in the call."""
-    may_overwrite: tuple[Tensor, ...] = ()
+    starts_bytes: tuple[int, ...]
+    """How far into each argument the kernel starts."""
+    may_overwrite: tuple[Tensor, ...]
     """Inputs that the output can share its memory with."""
 
     @property
@@ -97,7 +104,25 @@ class Step:
 
     @property
     def inputs(self) -> list[Tensor]:
-        return [each for each in self.arguments if isinstance(each, Tensor)]
+        """Those in the arena, as for `outputs`."""
+        return _activations(self.arguments[not self.kernel.is_check :])
+
+    @property
+    def outputs(self) -> list[Tensor]:
+        return _activations(self.arguments[: not self.kernel.is_check])
+
+
+def _activations(arguments: tuple[Argument, ...]) -> list[Tensor]:
+    return [each for each in arguments if isinstance(each, Tensor) and each.is_activation]
+
+
+@dataclass(frozen=True, eq=False)
+class Alias:
+    """The output is the source under another name, so there is nothing to run."""
+
+    layer: Layer
+    source: Tensor
+    output: Tensor
 
 
 @dataclass(frozen=True)
@@ -107,19 +132,34 @@ class Call:
     name: str
     description: Fields
     rows: int
-    output: Tensor
+    output: Tensor | View | None
     arguments: Arguments
     code_bytes: int
     may_overwrite: tuple[Tensor, ...] = ()
+    uses_libm: bool = False
 
     def for_layer(self, layer: Layer) -> Step:
-        parameters = [("uint8_t *", "output")]
+        parameters, starts_bytes = [], []
         arguments: list[Argument] = []
-        for name, value in self.arguments.items():
+        for name, given in {
+            **({"output": self.output} if self.output else {}),
+            **self.arguments,
+        }.items():
+            starts_bytes.append(
+                given.start * given.tensor.dtype.itemsize if isinstance(given, View) else 0
+            )
+            value = given.tensor if isinstance(given, View) else given
             stored = value.data if isinstance(value, Tensor) and value.data is not None else value
             arguments.append(Constant.of(stored) if isinstance(stored, np.ndarray) else stored)
-            parameters.append(
-                ("uint8_t *" if isinstance(value, Scratch) else "mcs_source_t ", name)
+            is_written = (
+                name == "output"
+                or isinstance(value, Scratch)
+                or (isinstance(value, Tensor) and value.is_state)
             )
-        kernel = Kernel(self.name, self.description, tuple(parameters), self.code_bytes)
-        return Step(layer, kernel, self.rows, self.output, tuple(arguments), self.may_overwrite)
+            parameters.append(("uint8_t *" if is_written else "mcs_source_t ", name))
+        kernel = Kernel(
+            self.name, self.description, tuple(parameters), self.code_bytes, self.uses_libm
+        )
+        return Step(
+            layer, kernel, self.rows, tuple(arguments), tuple(starts_bytes), self.may_overwrite
+        )

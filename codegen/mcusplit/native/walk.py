@@ -1,30 +1,14 @@
 """Describes loops over several tensors for firmware/kernels/mcs_walk.h."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcusplit.graph import Tensor
 from mcusplit.native import describe
 from mcusplit.native.step import Fields, fields
-from mcusplit.ops.base import require
+from mcusplit.ops.view import View
 
 ROW_AXES = 2
 INNER_AXES = 4
-
-
-@dataclass(frozen=True)
-class View:
-    """Element [i, j, ...] of a walk is the tensor's element start + i * strides[0] + ..."""
-
-    tensor: Tensor
-    strides: tuple[int, ...]
-    start: int = 0
-
-    @staticmethod
-    def broadcast(tensor: Tensor, shape: Sequence[int]) -> "View":
-        own = (1,) * (len(shape) - len(tensor.shape)) + tensor.shape
-        return View(tensor, tuple(math.prod(own[i + 1 :]) * (own[i] > 1) for i in range(len(own))))
 
 
 @dataclass(frozen=True)
@@ -37,19 +21,21 @@ class Walk:
         return math.prod(self.sizes[:ROW_AXES])
 
     @property
-    def loops(self) -> int:
-        return sum(size > 1 for size in self.sizes)
+    def code_bytes(self) -> int:
+        return 40 + 10 * (1 + len(self.views)) * sum(size > 1 for size in self.sizes)
 
 
 _Axis = tuple[int, tuple[int, ...]]
 
 
-def plan_walk(shape: Sequence[int], views: Sequence[View]) -> Walk:
+def plan_walk(*views: View, has_rows: bool = True) -> Walk:
+    """The views have one shape, of no more axes than a walk has."""
+    shape = views[0].shape
     axes = [(size, tuple(view.strides[i] for view in views)) for i, size in enumerate(shape)]
     # A row of an NHWC image is its last two axes.
-    boundary = min(max(len(axes) - 2, 0), ROW_AXES)
+    boundary = min(max(len(axes) - 2, 0), ROW_AXES) * has_rows
     outer, inner = _merge(axes[:boundary]), _merge(axes[boundary:])
-    require(len(inner) <= INNER_AXES, f"moves along more than {ROW_AXES + INNER_AXES} axes")
+    assert len(inner) <= INNER_AXES
     unit = (1, (0,) * len(views))
     axes = [unit] * (ROW_AXES - len(outer)) + outer + [unit] * (INNER_AXES - len(inner)) + inner
     return Walk(
@@ -57,7 +43,6 @@ def plan_walk(shape: Sequence[int], views: Sequence[View]) -> Walk:
         tuple(
             fields(
                 operand=describe.operand(view.tensor),
-                start=view.start,
                 strides=tuple(strides[index] for _, strides in axes),
             )
             for index, view in enumerate(views)

@@ -6,16 +6,39 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mcusplit.graph import FLOAT32, INT8, INT16, Array, DType, Layer, Tensor
-from mcusplit.ops.fixedpoint import round_half_away
+from mcusplit.graph import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, Layer, Tensor
+from mcusplit.ops.fixedpoint import Scaling, round_half_away
 
 ARITHMETIC_TYPES = (INT8, INT16, FLOAT32)
+STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64)
 _ACTIVATION_BOUNDS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 
 
 class Unsupported(Exception):
     """Why one layer cannot run, as a phrase that follows the layer's name."""
+
+
+class WrongShape(Unsupported):
+    def __init__(self, tensor: Tensor, expected: tuple[int, ...]) -> None:
+        super().__init__(
+            f"needs tensor {tensor.name!r} to have shape {expected}, not {tensor.shape}"
+        )
+        self.tensor, self.expected = tensor, expected
+
+
+@dataclass(frozen=True)
+class Domain:
+    """The stored values of a tensor that an operator is defined for."""
+
+    tensor: Tensor
+    low: float = -np.inf
+    high: float = np.inf
+    excluded: float | None = None
+
+    def holds(self, values: Array) -> bool:
+        return not ((values < self.low) | (values > self.high) | (values == self.excluded)).any()
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +51,14 @@ class Operation(ABC):
 
     @abstractmethod
     def run(self, *values: Array) -> Sequence[Array]:
-        """The outputs for these values of `sources`; the caller sets their shape and type."""
+        """The outputs for these values of `sources`; the caller sets their shape and type.
+
+        State is among the sources, and is changed in place.
+        """
+
+    @property
+    def domain(self) -> Domain | None:
+        return None
 
     @property
     def output(self) -> Tensor:
@@ -75,8 +105,12 @@ def constant(tensor: Tensor, role: str) -> Array:
 def require_type(tensors: Sequence[Tensor], allowed: Sequence[DType]) -> DType:
     """The one type that all the tensors share."""
     found = list(dict.fromkeys(tensor.dtype for tensor in tensors))
-    require(len(found) == 1, f"mixes the types {' and '.join(map(str, found))}")
-    require(found[0] in allowed, f"is {found[0]}, but runs only as {', '.join(map(str, allowed))}")
+    if len(found) > 1:
+        raise Unsupported(f"mixes the types {' and '.join(map(str, found))}")
+    if found[0] not in allowed:
+        raise Unsupported(
+            f"has a {found[0]} tensor where it takes {' or '.join(map(str, allowed))}"
+        )
     return found[0]
 
 
@@ -95,15 +129,36 @@ def require_arithmetic(
 
 
 def require_shape(tensor: Tensor, expected: Sequence[int]) -> None:
+    if tensor.shape != tuple(expected):
+        raise WrongShape(tensor, tuple(int(size) for size in expected))
+
+
+def integers(tensor: Tensor, role: str, count: int | None = None) -> list[int]:
+    """The values of a constant that gives sizes or axes."""
+    require_type([tensor], (INT32, INT64))
+    require(count in (None, tensor.elements), f"has {tensor.elements} {role}, not {count}")
+    require(tensor.elements <= 1 << 16, f"has too many {role}")
+    return [int(value) for value in constant(tensor, role).ravel()]
+
+
+def axis_of(axis: int, rank: int) -> int:
+    require(-rank <= axis < rank, f"names axis {axis} of a tensor with {rank}")
+    return axis % rank
+
+
+def scaling_for(factor: ArrayLike, largest_shift: int = 30) -> Scaling:
+    require(np.isfinite(factor).all(), "has scales that are too far apart")
+    scaling = Scaling.of(factor)
     require(
-        tensor.shape == tuple(expected),
-        f"needs tensor {tensor.name!r} to have shape {tuple(expected)}, not {tensor.shape}",
+        scaling.shift.max() <= largest_shift,
+        "has an output scale that is far too small for its inputs",
     )
+    return scaling
 
 
 @dataclass(frozen=True)
 class Clamp:
-    """The bounds of a fused activation, in stored values."""
+    """The bounds of a fused activation, in stored values: floats for a float tensor only."""
 
     low: float
     high: float
@@ -127,3 +182,15 @@ class Clamp:
 
     def apply(self, values: Array) -> Array:
         return np.asarray(np.clip(values, self.low, self.high))
+
+
+def broadcast_shape(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
+    try:
+        return np.broadcast_shapes(tuple(left), tuple(right))
+    except ValueError:
+        raise Unsupported(f"cannot broadcast {tuple(left)} with {tuple(right)}") from None
+
+
+def centred(values: Array, tensor: Tensor) -> Array:
+    """Stored integers less their zero point, with room to compute in."""
+    return np.asarray(values.astype(np.int64) - tensor.zero_point)

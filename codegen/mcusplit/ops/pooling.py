@@ -4,10 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.graph import FLOAT32, Array, Layer
-from mcusplit.ops.base import Clamp, Operation, operands, option, require_arithmetic, require_shape
+from mcusplit.graph import FLOAT32, INT64, Array, Layer
+from mcusplit.ops.base import (
+    Clamp,
+    Operation,
+    operands,
+    option,
+    require,
+    require_arithmetic,
+    require_shape,
+)
 from mcusplit.ops.fixedpoint import divide_rounded, wrap_int32
 from mcusplit.ops.window import Window
+
+SPARE_TAPS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,15 +27,23 @@ class Pool(Operation):
     clamp: Clamp
 
     def run(self, *values: Array) -> list[Array]:
-        totals = np.full(self.output.shape, -np.inf if self.takes_maximum else 0.0)
+        is_real = self.output.dtype == FLOAT32
+        totals = np.full(
+            self.output.shape,
+            self.clamp.low if self.takes_maximum else 0,
+            FLOAT32 if is_real else INT64,
+        )
         counts = np.zeros(self.window.output_shape(1), np.int64)
         combine = np.fmax if self.takes_maximum else np.add
         for _, _, fed, read in self.window.tap_regions():
             totals[fed] = combine(totals[fed], values[0][read])
             counts[fed] += 1
         if not self.takes_maximum:
-            is_real = self.output.dtype == FLOAT32
-            totals = totals / counts if is_real else divide_rounded(wrap_int32(totals), counts)
+            totals = (
+                totals / counts.astype(FLOAT32)
+                if is_real
+                else divide_rounded(wrap_int32(totals), counts)
+            )
         return [self.clamp.apply(totals)]
 
 
@@ -33,6 +51,12 @@ def pool_2d(layer: Layer) -> Pool:
     source, output = operands(layer, 1)
     require_arithmetic([source, output])
     window = Window.of(layer, source, option(layer, "filter_height"), option(layer, "filter_width"))
+    require(
+        all(
+            axis.taps <= 2 * axis.input_size + SPARE_TAPS for axis in (window.rows, window.columns)
+        ),
+        "has a window that is far larger than its input",
+    )
     require_shape(output, window.output_shape(source.shape[3]))
     takes_maximum = layer.operator == "MAX_POOL_2D"
     return Pool((source,), (output,), window, takes_maximum, Clamp.fused(layer, output))

@@ -4,21 +4,51 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcusplit.graph import Array, Graph, Tensor
+from mcusplit.errors import InputError
+from mcusplit.graph import FLOAT32, Array, Graph, Tensor
+from mcusplit.ops.base import Operation
 from mcusplit.ops.registry import interpret_all
 
 
-class Reference:
-    def __init__(self, graph: Graph) -> None:
-        self._operations = list(interpret_all(graph).values())
+class OutOfDomainError(InputError):
+    """An input led to a value that some layer is not defined for."""
 
-    def run(self, inputs: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
-        """The inputs and every tensor that a layer writes."""
-        values = dict(inputs)
-        for operation in self._operations:
-            sources = [values[t] if t.data is None else t.data for t in operation.sources]
-            # Float models may pass through infinities, as they do on the device.
-            with np.errstate(all="ignore"):
-                for tensor, result in zip(operation.outputs, operation.run(*sources), strict=True):
-                    values[tensor] = np.asarray(result).astype(tensor.dtype).reshape(tensor.shape)
+
+def evaluate(operation: Operation, values: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
+    sources = [values[t] if t.data is None else t.data for t in operation.sources]
+    # Float models may pass through infinities, as they do on the device.
+    with np.errstate(all="ignore"):
+        return {
+            tensor: np.asarray(result).astype(tensor.dtype, order="C").reshape(tensor.shape)
+            for tensor, result in zip(operation.outputs, operation.run(*sources), strict=True)
+        }
+
+
+class Reference:
+    def __init__(self, graph: Graph, *, keeps_state: bool = True) -> None:
+        self.operations = interpret_all(graph)
+        self._keeps_state = keeps_state
+        self._states = {state: state.starting_values for state in graph.states()}
+
+    def run(
+        self, inputs: Mapping[Tensor, Array], *, checks_floats: bool = False
+    ) -> dict[Tensor, Array]:
+        """The inputs and every tensor that a layer writes. A run that fails leaves state alone."""
+        states = {state: values.copy() for state, values in self._states.items()}
+        values = {**inputs, **states}
+        for layer, operation in self.operations.items():
+            domain = operation.domain
+            is_checked = (
+                domain
+                and domain.tensor in values
+                and (checks_floats or domain.tensor.dtype != FLOAT32)
+            )
+            if domain and is_checked and not domain.holds(values[domain.tensor]):
+                raise OutOfDomainError(
+                    f"An input takes {layer.label} outside its domain, such as the root of a negative "
+                    "number, division by zero or an index out of range. Check the inputs."
+                )
+            values |= evaluate(operation, values)
+        if self._keeps_state:
+            self._states = states
         return values

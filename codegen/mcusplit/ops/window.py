@@ -12,7 +12,10 @@ MAX_SPAN = 1 << 15
 
 @dataclass(frozen=True)
 class Axis:
-    """Output i reads inputs i * stride - padding + tap * dilation; those outside are padding."""
+    """Output i reads inputs i * stride - padding + tap * dilation; those outside are padding.
+
+    Transposed convolution has its inputs `spacing` apart, with padding between them too.
+    """
 
     input_size: int
     output_size: int
@@ -20,6 +23,7 @@ class Axis:
     stride: int = 1
     dilation: int = 1
     padding: int = 0
+    spacing: int = 1
 
     @staticmethod
     def padded(input_size: int, taps: int, stride: int, dilation: int, mode: int) -> "Axis":
@@ -34,10 +38,26 @@ class Axis:
         overhang = max((output_size - 1) * stride + span - input_size, 0)
         return Axis(input_size, output_size, taps, stride, dilation, overhang // 2)
 
+    def transposed(self) -> "Axis":
+        """From this axis's outputs back to its inputs, for a filter with its taps reversed."""
+        return Axis(
+            self.output_size,
+            self.input_size,
+            self.taps,
+            1,
+            1,
+            self.taps - 1 - self.padding,
+            self.stride,
+        )
+
     def tap_slices(self) -> Iterator[tuple[int, slice, slice]]:
         """For each tap that touches the image: the tap, the outputs it feeds, the inputs it reads."""
         for tap in range(self.taps):
             origin = tap * self.dilation - self.padding
+            if self.spacing > 1:  # The same relation, seen from the input.
+                mirrored = Axis(self.output_size, self.input_size, 1, self.spacing, 1, origin)
+                yield from ((tap, fed, read) for _, read, fed in mirrored.tap_slices())
+                continue
             first = max(0, -(origin // self.stride))
             end = min(self.output_size, (self.input_size - 1 - origin) // self.stride + 1)
             if first < end:

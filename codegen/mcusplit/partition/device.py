@@ -1,10 +1,11 @@
 """A board with its groups, and the memory that they are expected to take."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from mcusplit.board import Board
+from mcusplit.graph import Tensor
 from mcusplit.native import Constant, Kernel, Routine, Step
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES, Schedule
 
@@ -13,6 +14,9 @@ INTERFACE_BYTES = 320
 TENSOR_DESCRIPTION_BYTES = 64
 CALL_BYTES = 40
 INTERFACE_RAM_BYTES = 12
+LIBM_BYTES = 3500
+LIBM_RAM_BYTES = 112
+STATE_ALIGNMENT_BYTES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,12 +26,23 @@ class Device:
     """By their place in the whole model's run order."""
 
     def steps(self) -> Iterator[Step]:
-        return (step for group in self.groups.values() for step in group.steps)
+        return (
+            step for group in self.groups.values() for step in (*group.steps, *group.reset_steps)
+        )
 
     @property
     def arena_bytes(self) -> int:
         """Groups take turns in one arena."""
         return max(1, *(group.arena_bytes for group in self.groups.values()))
+
+    def states(self) -> list[Tensor]:
+        return [state for group in self.groups.values() for state in group.graph.states()]
+
+    @property
+    def state_bytes(self) -> int:
+        return sum(
+            state.size_bytes + -state.size_bytes % STATE_ALIGNMENT_BYTES for state in self.states()
+        )
 
     @cached_property
     def flash_bytes(self) -> int:
@@ -42,7 +57,13 @@ class Device:
     def ram_bytes(self) -> int:
         build = self.board.build
         fixed_bytes = build.stack_bytes + build.firmware_ram_bytes + INTERFACE_RAM_BYTES
-        return fixed_bytes + ARENA_ALIGNMENT_BYTES + self.arena_bytes
+        return (
+            fixed_bytes
+            + ARENA_ALIGNMENT_BYTES
+            + self.arena_bytes
+            + self.state_bytes
+            + LIBM_RAM_BYTES * _uses_libm(self.steps())
+        )
 
     def shortages(self) -> list[str]:
         """A sentence for each kind of memory that is too small."""
@@ -74,4 +95,9 @@ def _flash_bytes(steps: Sequence[Step]) -> int:
         + sum(kernel.code_bytes for kernel in kernels)
         + sum(routine.code_bytes for routine in routines)
         + len(steps) * CALL_BYTES
+        + LIBM_BYTES * _uses_libm(steps)
     )
+
+
+def _uses_libm(steps: Iterable[Step]) -> bool:
+    return any(step.kernel.uses_libm for step in steps)

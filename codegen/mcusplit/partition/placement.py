@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from mcusplit.board import Board
 from mcusplit.errors import DoesNotFitError, InputError
-from mcusplit.graph import Graph, Layer, split
-from mcusplit.native import Step, lower
+from mcusplit.graph import Graph, Layer, all_cuts, split
+from mcusplit.native import Lowering
 from mcusplit.ops import Operation, interpret_all
 from mcusplit.partition.device import Device
 from mcusplit.progress import notice
@@ -43,17 +43,17 @@ class _Fitter:
     """Tries groups on boards, lowering each layer once for each kind of board."""
 
     def __init__(self, graph: Graph) -> None:
+        self._graph = graph
         self.operations = interpret_all(graph)
-        self._steps: dict[str, dict[Layer, list[Step]]] = {}
+        self._lowerings: dict[str, Lowering] = {}
 
     def device(self, board: Board, groups: Mapping[int, Graph]) -> Device:
-        if board.kernels not in self._steps:
-            self._steps[board.kernels] = {
-                layer: lower(layer, operation, board)
-                for layer, operation in self.operations.items()
-            }
-        steps = self._steps[board.kernels]
-        return Device(board, {id: schedule_group(group, steps) for id, group in groups.items()})
+        if board.kernels not in self._lowerings:
+            self._lowerings[board.kernels] = Lowering(self._graph, self.operations, board.kernels)
+        actions = self._lowerings[board.kernels].actions
+        return Device(
+            board, {id: schedule_group(group, actions(group)) for id, group in groups.items()}
+        )
 
 
 def place(graph: Graph, boards: Sequence[Board], split_at: Sequence[int] = ()) -> Placement:
@@ -86,7 +86,7 @@ def place(graph: Graph, boards: Sequence[Board], split_at: Sequence[int] = ()) -
 
 def _fill_in_turn(graph: Graph, boards: Sequence[Board], fitter: _Fitter) -> list[int]:
     """Each board but the last takes as many layers as fit it, and always at least one."""
-    numbers = [layer.number for layer in graph.layers]
+    numbers = [*(cut.after for cut in all_cuts(graph)), graph.layers[-1].number]
     cuts: list[int] = []
     for board in boards[:-1]:
         ends = numbers[numbers.index(cuts[-1]) + 1 :] if cuts else numbers

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from mcusplit.graph import Graph, Layer, Tensor
-from mcusplit.native import Step
+from mcusplit.native import Action, Alias, Step, reset_steps
 from mcusplit.schedule.packing import Block, pack
 
 # What TFLM asks of its arena, so that every back end can state the same.
@@ -17,6 +17,7 @@ WORD_BYTES = 4
 class Schedule:
     graph: Graph
     steps: tuple[Step, ...]
+    reset_steps: tuple[Step, ...]
     offsets: Mapping[Tensor | Step, int]
     """Where each tensor, and each step's scratch, starts in the arena."""
     arena_bytes: int
@@ -25,52 +26,61 @@ class Schedule:
     busiest_bytes: int
 
 
-def schedule_group(graph: Graph, steps_of: Mapping[Layer, Sequence[Step]]) -> Schedule:
-    """Time is counted in layers; a layer's steps all see the same tensors alive."""
-    end = len(graph.layers) - 1
-    last_use = {t: time for time, layer in enumerate(graph.layers) for t in layer.activations}
-    last_use |= dict.fromkeys(graph.outputs, end + 1)
-    for layer in reversed(graph.layers):
-        if not steps_of[layer]:  # Another name for its input, which must then live as long.
-            source = layer.activations[0]
-            last_use[source] = max(last_use[source], last_use.get(layer.outputs[0], 0))
-
+def schedule_group(graph: Graph, actions: Sequence[Action]) -> Schedule:
+    last_use = _last_uses(graph, actions)
     blocks: dict[Tensor | Step, Block] = {
-        t: Block(t.size_bytes, 0, last_use[t]) for t in graph.inputs
+        t: Block(t.size_bytes, 0, last_use.get(t, 0)) for t in graph.inputs
     }
-    for time, layer in enumerate(graph.layers):
-        if not steps_of[layer]:
-            blocks[layer.outputs[0]] = blocks[layer.activations[0]]
-        for step in steps_of[layer]:
-            if step.output not in blocks:
-                spent = [blocks[t] for t in step.may_overwrite if t in blocks]
-                spent = [block for block in spent if block.last_step == time]
-                block = spent[0] if spent else Block(step.output.size_bytes, time, time)
-                block.last_step = last_use.get(step.output, time)
-                blocks[step.output] = block
-            if step.scratch_bytes:
-                blocks[step] = Block(step.scratch_bytes, time, time)
+    for time, action in enumerate(actions):
+        if isinstance(action, Alias):
+            blocks[action.output] = blocks[action.source]
+            continue
+        for output in (tensor for tensor in action.outputs if tensor not in blocks):
+            spent = [
+                blocks[t]
+                for t in action.may_overwrite
+                if t in blocks and blocks[t].last_step == time
+            ]
+            blocks[output] = spent[0] if spent else Block(output.size_bytes, time, time)
+            blocks[output].last_step = last_use[output]
+        if action.scratch_bytes:
+            blocks[action] = Block(action.scratch_bytes, time, time)
 
     distinct = list(dict.fromkeys(blocks.values()))
     alignment_bytes = max(
         [WORD_BYTES, *(t.dtype.itemsize for t in blocks if isinstance(t, Tensor))]
     )
     offsets = pack(distinct, alignment_bytes)
-    alive_bytes = _alive_bytes(distinct, len(graph.layers))
+    alive_bytes = _alive_bytes(distinct, len(actions))
     busiest = alive_bytes.index(max(alive_bytes))
     return Schedule(
         graph,
-        tuple(step for layer in graph.layers for step in steps_of[layer]),
+        tuple(action for action in actions if isinstance(action, Step)),
+        tuple(reset_steps(graph)),
         {owner: offsets[block] for owner, block in blocks.items()},
         max((offsets[block] + block.size_bytes for block in distinct), default=0),
-        graph.layers[busiest],
+        actions[busiest].layer,
         alive_bytes[busiest],
     )
 
 
-def _alive_bytes(blocks: list[Block], layer_count: int) -> list[int]:
-    changes = [0] * (layer_count + 2)
+def _last_uses(graph: Graph, actions: Sequence[Action]) -> dict[Tensor, int]:
+    """When each tensor's bytes are last read or written, under any of its names."""
+    last_use = dict.fromkeys(graph.outputs, len(actions))
+    for time, action in reversed(list(enumerate(actions))):
+        if isinstance(action, Alias):
+            last_use[action.source] = max(
+                last_use.get(action.source, time), last_use.get(action.output, time)
+            )
+        else:
+            for tensor in (*action.inputs, *action.outputs):
+                last_use.setdefault(tensor, time)
+    return last_use
+
+
+def _alive_bytes(blocks: list[Block], step_count: int) -> list[int]:
+    changes = [0] * (step_count + 2)
     for block in blocks:
         changes[block.first_step] += block.size_bytes
         changes[block.last_step + 1] -= block.size_bytes
-    return list(accumulate(changes))[:layer_count]
+    return list(accumulate(changes))[:step_count]

@@ -13,7 +13,7 @@ from mcusplit.board import Qemu
 from mcusplit.building import measure_image
 from mcusplit.errors import DeviceResetError, InputError
 from mcusplit.frontends import Model, load_model
-from mcusplit.graph import Array, Tensor
+from mcusplit.graph import FLOAT32, Array, Tensor
 from mcusplit.link import Session, connect
 from mcusplit.link.session import Inference
 from mcusplit.plan import REFERENCE_FILE, DevicePlan, GroupPlan, Plan
@@ -22,6 +22,14 @@ from mcusplit.verification.expected import expected_values
 from mcusplit.verification.samples import Samples
 
 ATTEMPTS_AFTER_RESET = 2
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    """A float passes within atol + rtol * |expected|. Integers must be equal."""
+
+    rtol: float = 1e-4
+    atol: float = 1e-5
 
 
 @dataclass(frozen=True)
@@ -52,6 +60,8 @@ class DeviceResult:
     """Of the first sample."""
     samples_checked: int
     """Those that reached the device with the right inputs."""
+    bit_exact: bool
+    """False if any value differs at all, even a float within the tolerance."""
     difference: Difference | None
 
 
@@ -68,6 +78,7 @@ class Verification:
 @dataclass
 class _Tally:
     ticks: int = 0
+    bit_exact: bool = True
     difference: Difference | None = None
     samples_unchecked: set[int] = field(default_factory=set)
 
@@ -86,6 +97,7 @@ def verify_project(
     model: Model,
     samples: Samples,
     ports: Sequence[str],
+    tolerance: Tolerance,
     patience_seconds: float | None,
     progress: Progress,
 ) -> Verification:
@@ -104,8 +116,11 @@ def verify_project(
             stack.enter_context(connect(folder, device, url, patience_seconds))
             for device, url in zip_longest(plan.devices, ports)
         ]
-        expected = stack.enter_context(expected_values(model, wanted, samples))
-        relay = _Relay(plan, tensors, sessions)
+        keeps_state = plan.state == "keep"
+        expected = stack.enter_context(
+            expected_values(model, wanted, samples, keeps_state=keeps_state)
+        )
+        relay = _Relay(plan, tensors, sessions, tolerance)
         for index, (sample, right) in enumerate(zip(samples, expected.values, strict=True)):
             returned = relay.run(index, sample, right)
             for tensor, array in outputs.items():
@@ -121,10 +136,25 @@ def verify_project(
 
 
 class _Relay:
-    def __init__(self, plan: Plan, tensors: Mapping[str, Tensor], sessions: list[Session]) -> None:
-        self._plan, self._tensors, self._sessions = plan, tensors, sessions
+    def __init__(
+        self,
+        plan: Plan,
+        tensors: Mapping[str, Tensor],
+        sessions: list[Session],
+        tolerance: Tolerance,
+    ) -> None:
+        self._plan, self._tensors, self._sessions, self._tolerance = (
+            plan,
+            tensors,
+            sessions,
+            tolerance,
+        )
         self._holders = {id: i for i, device in enumerate(plan.devices) for id in device.groups}
         self.tallies = [_Tally() for _ in plan.devices]
+        stateful = [group for group in plan.groups if group.has_state and plan.state == "keep"]
+        self._keepers = {self._holders[group.id] for group in stateful}
+        for group in stateful:  # A board may still hold the state of an earlier run.
+            sessions[self._holders[group.id]].reset(group)
 
     def run(
         self, index: int, sample: Mapping[Tensor, Array], right: Mapping[Tensor, Array]
@@ -133,44 +163,56 @@ class _Relay:
         values = dict(sample)
         wrong: set[Tensor] = set()
         for group in self._plan.groups:
-            holder = self._holders[group.id]
-            tally = self.tallies[holder]
+            tally = self.tallies[self._holders[group.id]]
             inputs = [self._tensors[each.name] for each in group.inputs]
-            inference = _infer(self._sessions[holder], group, [values[t] for t in inputs])
+            inference = self._infer(group, [values[tensor] for tensor in inputs])
             tally.ticks += inference.ticks if index == 0 else 0
-            is_judged = wrong.isdisjoint(inputs)
+            # Wrong inputs also spoil whatever state the device keeps.
+            is_spoilt = group.has_state and self._plan.state == "keep" and tally.samples_unchecked
+            is_judged = wrong.isdisjoint(inputs) and not is_spoilt
             if not is_judged:
                 tally.samples_unchecked.add(index)
             for described, returned in zip(group.outputs, inference.outputs, strict=True):
                 tensor = self._tensors[described.name]
                 values[tensor] = returned
-                if difference := _compare(index, group, tensor, returned, right[tensor]):
+                tally.bit_exact &= np.array_equal(returned, right[tensor])
+                if difference := self._compare(index, group, tensor, returned, right[tensor]):
                     wrong.add(tensor)
                     if is_judged and tally.difference is None:
                         tally.difference = difference
         return values
 
+    def _infer(self, group: GroupPlan, inputs: list[Array]) -> Inference:
+        holder = self._holders[group.id]
+        session = self._sessions[holder]
+        for _ in range(ATTEMPTS_AFTER_RESET):
+            try:
+                return session.infer(group, inputs)
+            except DeviceResetError as error:
+                if holder in self._keepers:
+                    raise DeviceResetError(
+                        f"{error} Its state is lost, so start again from the first sample."
+                    ) from error
+                notice(f"{error} Sending the sample again.")
+                session.greet()
+        return session.infer(group, inputs)
 
-def _infer(session: Session, group: GroupPlan, inputs: list[Array]) -> Inference:
-    for _ in range(ATTEMPTS_AFTER_RESET):
-        try:
-            return session.infer(group, inputs)
-        except DeviceResetError as error:
-            notice(f"{error} Sending the sample again.")
-            session.greet()
-    return session.infer(group, inputs)
-
-
-def _compare(
-    sample: int, group: GroupPlan, tensor: Tensor, returned: Array, right: Array
-) -> Difference | None:
-    differs = returned != right
-    if not differs.any():
-        return None
-    largest = np.abs(returned.astype(np.float64) - right).max()
-    return Difference(
-        sample, group.name, tensor.name, tensor.elements, int(differs.sum()), float(largest)
-    )
+    def _compare(
+        self, sample: int, group: GroupPlan, tensor: Tensor, returned: Array, right: Array
+    ) -> Difference | None:
+        rtol, atol = self._tolerance.rtol, self._tolerance.atol
+        with np.errstate(all="ignore"):
+            differs = (
+                ~np.isclose(returned, right, rtol, atol)
+                if tensor.dtype == FLOAT32
+                else returned != right
+            )
+            if not differs.any():
+                return None
+            largest = np.asarray(np.abs(returned.astype(np.float64) - right))[differs].max()
+        return Difference(
+            sample, group.name, tensor.name, tensor.elements, int(differs.sum()), float(largest)
+        )
 
 
 def _result(
@@ -198,5 +240,6 @@ def _result(
         device.arena_bytes,
         instructions,
         sample_count - len(tally.samples_unchecked),
+        tally.bit_exact,
         tally.difference,
     )

@@ -1,106 +1,105 @@
-"""The right answers: from the tflite-micro wheel where it runs, otherwise from NumPy."""
+"""The right answers: from the tflite-micro wheel wherever it can give them."""
 
 import contextlib
-import importlib.util
-import json
-import subprocess
-import sys
+import itertools
 import tempfile
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-
 from mcusplit.frontends import Model
-from mcusplit.frontends.tflite import read_tensor_indices
-from mcusplit.graph import Array, Tensor
-from mcusplit.ops import Reference, interpret_all
-from mcusplit.processes import running
+from mcusplit.frontends.tflite import write_tflite
+from mcusplit.graph import Array, Graph, Layer, Tensor, all_cuts, split
+from mcusplit.ops import Reference
+from mcusplit.ops.registry import LITERT, NUMPY, TFLM, judge_of
 from mcusplit.progress import notice
+from mcusplit.verification.judges import Bench, JudgeFailure, is_installed
 from mcusplit.verification.samples import Samples
 
-WHEEL, NUMPY = "tflite-micro", "numpy"
-WORKER = Path(__file__).with_name("wheel_worker.py")
-START_SECONDS = 60
-SLOWEST_MACS_PER_SECOND = 5e6
-ARENA_MARGIN_BYTES = 1 << 20
-
-
-class WheelFailure(Exception):
-    pass
+JUDGE_NAMES = {
+    TFLM: "the tflite-micro wheel",
+    LITERT: "LiteRT's reference kernels",
+    NUMPY: "mcusplit's NumPy reference",
+}
+LAYERS_NAMED = 6
 
 
 @dataclass(frozen=True)
 class Expected:
     reference: str
+    """The judges that took part, joined by `+`."""
     values: Iterator[dict[Tensor, Array]]
     """The wanted tensors of one sample after another."""
 
 
 @contextlib.contextmanager
-def expected_values(model: Model, wanted: Sequence[Tensor], samples: Samples) -> Iterator[Expected]:
-    reference = Reference(model.graph)  # Our own checks come before the wheel sees the file.
-    with contextlib.ExitStack() as stack:
-        expected = Expected(NUMPY, map(reference.run, samples))
-        if importlib.util.find_spec("tflite_micro"):
-            try:
-                expected = Expected(WHEEL, stack.enter_context(run_wheel(model, wanted, samples)))
-            except WheelFailure as failure:
-                notice(
-                    f"The tflite-micro wheel {failure}; comparing with the NumPy reference instead."
-                )
-        yield expected
-
-
-@contextlib.contextmanager
-def run_wheel(
-    model: Model, wanted: Sequence[Tensor], samples: Samples
-) -> Iterator[Iterator[dict[Tensor, Array]]]:
-    """Values pass through files, so memory does not grow with the number of samples."""
-    graph, indices = model.graph, read_tensor_indices(model.content)
-    job = {
-        "samples": samples.count,
-        "inputs": [
-            {"type": t.dtype.name, "shape": t.shape, "bytes": t.size_bytes} for t in graph.inputs
-        ],
-        "wanted": [indices[tensor.name] for tensor in wanted],
-        # Every tensor is kept, and kernels want scratch of up to eight bytes for each value.
-        "arena_bytes": ARENA_MARGIN_BYTES + sum(12 * t.elements + 512 for t in graph.tensors()),
+def expected_values(
+    model: Model, wanted: Sequence[Tensor], samples: Samples, *, keeps_state: bool = True
+) -> Iterator[Expected]:
+    reference = Reference(model.graph, keeps_state=keeps_state)
+    if not is_installed(TFLM):
+        yield Expected(NUMPY, map(reference.run, samples))
+        return
+    judges = {
+        layer: judge_of(layer, operation) for layer, operation in reference.operations.items()
     }
-    work = sum(each.macs + each.output.elements for each in interpret_all(graph).values())
-    with tempfile.TemporaryDirectory(prefix="mcusplit-") as name:
-        folder = Path(name)
-        (folder / "model.tflite").write_bytes(model.content)
-        (folder / "job.json").write_text(json.dumps(job))
-        with (folder / "inputs.bin").open("wb") as file:
-            file.writelines(
-                sample[tensor].tobytes() for sample in samples for tensor in graph.inputs
-            )
-        _run_worker(folder, START_SECONDS + samples.count * work / SLOWEST_MACS_PER_SECOND)
-        if (folder / "outputs.bin").stat().st_size != samples.count * sum(
-            t.size_bytes for t in wanted
-        ):
-            raise WheelFailure("gave tensors of other sizes than the model states")
-        with (folder / "outputs.bin").open("rb") as file:
-            yield (
-                {
-                    t: np.frombuffer(file.read(t.size_bytes), t.dtype).reshape(t.shape)
-                    for t in wanted
-                }
-                for _ in range(samples.count)
+    with tempfile.TemporaryDirectory(prefix="mcusplit-") as folder:
+        bench = Bench(Path(folder), samples.count, keeps_state=keeps_state)
+        bench.store(model.graph.inputs, samples)
+        if not (set(judges.values()) == {TFLM} and _run_users_file(bench, model, wanted)):
+            _run_in_parts(bench, replace(model.graph, outputs=tuple(wanted)), judges)
+        arrays = {tensor: bench.values(tensor) for tensor in wanted}
+        yield Expected(
+            "+".join(judge for judge in JUDGE_NAMES if judge in judges.values()),
+            (
+                {tensor: array[index] for tensor, array in arrays.items()}
+                for index in range(samples.count)
+            ),
+        )
+
+
+def _run_users_file(bench: Bench, model: Model, wanted: Sequence[Tensor]) -> bool:
+    """TFLM trusts the shapes in a file, so it never gets one whose shapes were only guesses."""
+    stated = {tensor.name: tensor.shape for tensor in model.source.tensors()}
+    if all(stated[t.name] == t.shape for layer in model.graph.layers for t in layer.outputs):
+        with contextlib.suppress(JudgeFailure):
+            bench.run(TFLM, model.graph, model.content, wanted)
+            return True
+    notice(
+        "TFLM cannot run this file as it stands, so its layers are judged "
+        "with their shapes fixed and constants folded."
+    )
+    return False
+
+
+def _run_in_parts(bench: Bench, graph: Graph, judges: dict[Layer, str]) -> None:
+    """Each run of layers goes to its own judge. `judges` ends up naming those that answered."""
+    valid = {cut.after for cut in all_cuts(graph)}
+    changes = [a.number for a, b in itertools.pairwise(graph.layers) if judges[a] != judges[b]]
+    parts = split(graph, [number for number in changes if number in valid])[::-1]
+    while parts:
+        part = parts.pop()
+        judge, *others = {judges[layer] for layer in part.layers}
+        if not others and is_installed(judge):
+            try:
+                bench.run(judge, part, write_tflite(part), part.outputs)
+                continue
+            except JudgeFailure as failure:
+                if cuts := all_cuts(part):  # Narrow it down to the layer at fault.
+                    parts += split(part, [cuts[len(cuts) // 2].after])[::-1]
+                    continue
+                notice(f"{JUDGE_NAMES[judge]} could not run {_list(part.layers)}: {failure}")
+        bench.run_numpy(part, part.outputs)
+        judges |= dict.fromkeys(part.layers, NUMPY)
+    for judge in (LITERT, NUMPY):
+        if layers := [layer for layer in graph.layers if judges[layer] == judge]:
+            notice(
+                f"TFLM gives no answer for {_list(layers)}; the judge there is {JUDGE_NAMES[judge]}."
             )
 
 
-def _run_worker(folder: Path, seconds: float) -> None:
-    command = [sys.executable, "-P", str(WORKER), str(folder)]
-    with running(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as process:
-        try:
-            said = process.communicate(timeout=seconds)[0].decode(errors="replace").splitlines()
-        except subprocess.TimeoutExpired:
-            raise WheelFailure(f"did not finish in {seconds:.0f} s") from None
-    if process.returncode != 0:
-        own_words = [
-            line for line in said if line.strip() and not line.startswith((" ", "Traceback"))
-        ]
-        raise WheelFailure(f"cannot run this model ({(own_words or ['it aborted'])[0].strip()})")
+def _list(layers: Sequence[Layer]) -> str:
+    more = len(layers) - LAYERS_NAMED
+    return ", ".join(layer.label for layer in layers[:LAYERS_NAMED]) + f" and {more} more" * (
+        more > 0
+    )

@@ -1,4 +1,4 @@
-"""Inputs for a model: the user's, or seeded ones."""
+"""The user's inputs for a model."""
 
 import zipfile
 import zlib
@@ -9,11 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from mcusplit.errors import InputError
-from mcusplit.graph import Array, Tensor
+from mcusplit.graph import Array, Graph, Tensor
 from mcusplit.ops.fixedpoint import round_half_away
 from mcusplit.progress import notice
-
-DEFAULT_SAMPLE_COUNT = 8
 
 
 @dataclass(frozen=True)
@@ -27,47 +25,10 @@ class Samples:
         return map(self.make, range(self.count))
 
 
-def seeded_samples(
-    inputs: Sequence[Tensor], count: int = DEFAULT_SAMPLE_COUNT, seed: int = 0
-) -> Samples:
-    if seed < 0:
-        raise InputError("--seed must not be negative.")
-
-    def make(index: int) -> dict[Tensor, Array]:
-        random = np.random.default_rng([seed, index])
-        return {tensor: _pattern(tensor, index, random) for tensor in inputs}
-
-    return Samples(count, make)
-
-
-def _pattern(tensor: Tensor, index: int, random: np.random.Generator) -> Array:
-    """Noise and extremes find arithmetic faults; gentler inputs keep classifiers unsaturated."""
-    is_real = tensor.dtype.kind == "f"
-    low, high = (-1.0, 1.0) if is_real else (np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
-    spread, shape = high - low, tensor.shape
-    if index in (1, 2):
-        values = np.full(shape, (low, high)[index - 1])
-    elif index % 5 == 0:
-        values = random.uniform(low - 0.5 * (not is_real), high + 0.5 * (not is_real), shape)
-    elif index % 5 == 1:
-        values = random.normal(tensor.zero_point, spread / 32, shape)
-    elif index % 5 == 2:
-        values = random.normal((low + high) / 2, spread / 6, shape)
-    elif index % 5 == 3:
-        values = random.choice([low, high], shape)
-    else:
-        waves = (
-            random.uniform(0, 6.3) + random.uniform(0, 12) * at / size
-            for at, size in zip(np.indices(shape, sparse=True), shape, strict=True)
-        )
-        values = np.asarray(low + spread * (1 + np.sin(sum(waves))) / 2)
-    return np.asarray(np.clip(values if is_real else np.round(values), low, high), tensor.dtype)
-
-
-def load_samples(inputs: Sequence[Tensor], source: Path | Array | Mapping[str, Array]) -> Samples:
+def load_samples(graph: Graph, source: Path | Array | Mapping[str, Array]) -> Samples:
     """Data of an input's own type is passed as it is; other numbers are real values."""
     origin = str(source) if isinstance(source, Path) else "The input data"
-    arrays = _bind(inputs, _read_file(source) if isinstance(source, Path) else source, origin)
+    arrays = _bind(graph, _read_file(source) if isinstance(source, Path) else source, origin)
     for tensor, array in arrays.items():
         _check(tensor, array, origin)
     counts = {len(array) for array in arrays.values()}
@@ -98,19 +59,18 @@ def _read_file(path: Path) -> Array | dict[str, Array]:
         ) from error
 
 
-def _bind(
-    inputs: Sequence[Tensor], data: Array | Mapping[str, Array], origin: str
-) -> dict[Tensor, Array]:
-    names = [tensor.name for tensor in inputs]
+def _bind(graph: Graph, data: Array | Mapping[str, Array], origin: str) -> dict[Tensor, Array]:
+    """An input goes by the name of its tensor, or by that in the model's signature."""
     named = data if isinstance(data, Mapping) else {"": data}
-    if len(inputs) == 1 and len(named) == 1:
-        return {inputs[0]: np.asarray(next(iter(named.values())))}
-    if not set(names) <= set(named):
+    if len(graph.inputs) == 1 and len(named) == 1:
+        return {graph.inputs[0]: np.asarray(next(iter(named.values())))}
+    keys = [t.name if t.name in named else graph.aliases.get(t.name, t.name) for t in graph.inputs]
+    if not set(keys) <= set(named):
         found = f"the arrays {list(named)}" if isinstance(data, Mapping) else "one unnamed array"
         raise InputError(
-            f"{origin} has {found}, but the model's inputs are {names}. Use an .npz with those keys."
+            f"{origin} has {found}, but the model's inputs are {keys}. Use an .npz with those keys."
         )
-    return {tensor: np.asarray(named[tensor.name]) for tensor in inputs}
+    return {tensor: np.asarray(named[key]) for tensor, key in zip(graph.inputs, keys, strict=True)}
 
 
 def _check(tensor: Tensor, array: Array, origin: str) -> None:

@@ -11,12 +11,20 @@ import tflite
 
 from mcusplit.errors import InputError
 from mcusplit.frontends.tflite import schema
-from mcusplit.graph import Array, DType, Graph, Layer, Quantization, Tensor
+from mcusplit.graph import (
+    MAX_RANK,
+    MAX_TENSOR_BYTES,
+    MAX_TOTAL_BYTES,
+    Array,
+    DType,
+    Graph,
+    Layer,
+    Quantization,
+    Tensor,
+)
 
 MAX_LAYERS = 20_000
 MAX_TENSORS = 100_000
-MAX_TENSOR_BYTES = 64 << 20
-MAX_RANK = 8
 
 
 class _Damaged(Exception):
@@ -70,15 +78,20 @@ class _Reader:
         # Nothing here uses these, but they can be the part of the file that is cut off.
         for index in range(self._spend(self._model.OperatorCodesLength())):
             self._model.OperatorCodes(index).Version()
-        return replace(main, name=name, subgraphs=tuple(others))
+        return replace(main, name=name, subgraphs=tuple(others), aliases=self._read_aliases())
+
+    def _read_aliases(self) -> dict[str, str]:
+        if not self._model.SignatureDefsLength() or self._model.SignatureDefs(0).SubgraphIndex():
+            return {}
+        signature, subgraph = self._model.SignatureDefs(0), self._model.Subgraphs(0)
+        names = self.read_names(subgraph)
+        entries = [signature.Inputs(i) for i in range(self._spend(signature.InputsLength()))]
+        entries += [signature.Outputs(i) for i in range(self._spend(signature.OutputsLength()))]
+        return {names[entry.TensorIndex()]: self._text(entry.Name()) for entry in entries}
 
     def read_names(self, subgraph: Any) -> list[str]:
-        count = subgraph.TensorsLength()
-        self._tensors_left -= count
-        if self._tensors_left < 0:
-            raise _Damaged(f"it has more tensors than the limit of {MAX_TENSORS:,}")
         names: dict[str, None] = {}
-        for index in range(count):
+        for index in range(subgraph.TensorsLength()):
             name = self._text(subgraph.Tensors(index).Name()) or f"tensor_{index}"
             while name in names:
                 name += f"_{index}"
@@ -104,6 +117,9 @@ class _Reader:
         self._layers_left -= subgraph.OperatorsLength()
         if self._layers_left < 0:
             raise _Damaged(f"it has more operators than the limit of {MAX_LAYERS:,}")
+        self._tensors_left -= subgraph.TensorsLength()
+        if self._tensors_left < 0:
+            raise _Damaged(f"it has more tensors than the limit of {MAX_TENSORS:,}")
         tensors = [
             self._read_tensor(subgraph.Tensors(index), name)
             for index, name in enumerate(self.read_names(subgraph))
@@ -118,6 +134,9 @@ class _Reader:
             tuple(_pick(tensors, index) for index in self._integers(subgraph, "Outputs")),
         )
         _check_data_flow(graph)
+        touched = (t for layer in graph.layers for t in (*layer.inputs, *layer.outputs) if t)
+        if sum(tensor.size_bytes for tensor in touched) > MAX_TOTAL_BYTES:
+            raise _Damaged(f"its layers touch more than the limit of {MAX_TOTAL_BYTES >> 20} MiB")
         return graph
 
     def _read_tensor(self, stored: Any, name: str) -> Tensor:
@@ -144,8 +163,13 @@ class _Reader:
             shape,
             dtype,
             self._read_quantization(stored.Quantization(), name, shape, dtype),
-            self._read_data(stored.Buffer(), name, shape, dtype),
+            None if stored.IsVariable() else self._read_data(stored.Buffer(), name, shape, dtype),
             bool(stored.IsVariable()),
+            open_axes=tuple(
+                axis
+                for axis, size in enumerate(self._integers(stored, "ShapeSignature")[: len(shape)])
+                if size < 0
+            ),
         )
 
     def _read_data(

@@ -13,7 +13,7 @@ import flatbuffers
 import numpy as np
 import tflite
 
-from mcusplit.graph import DType, Options
+from mcusplit.graph import HANDLE, DType, Options
 
 FILE_IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
@@ -28,14 +28,21 @@ def _names(enumeration: type) -> dict[int, str]:
 OPERATOR_NAMES = _names(tflite.BuiltinOperator)
 OPERATOR_CODES = {name: code for code, name in OPERATOR_NAMES.items()}
 TYPE_NAMES = _names(tflite.TensorType)
-OPTION_TABLES = _names(tflite.BuiltinOptions)
+# An operator has two fields for options, as the first ran out of type codes.
+OPTION_TABLES = {
+    field: _names(getattr(tflite, field)) for field in ("BuiltinOptions", "BuiltinOptions2")
+}
+OPTION_CODES = {
+    table: (field, code)
+    for field, tables in OPTION_TABLES.items()
+    for code, table in tables.items()
+}
 
 _NUMPY_TYPES = "BOOL COMPLEX64 COMPLEX128 FLOAT16 FLOAT32 FLOAT64 INT8 INT16 INT32 INT64 UINT8 UINT16 UINT32 UINT64"  # noqa: E501
 DTYPES: dict[int, DType] = {
     getattr(tflite.TensorType, name): np.dtype(name.lower()) for name in _NUMPY_TYPES.split()
 }
-# A handle to a variable has no values of its own; it is carried as four opaque bytes.
-DTYPES[tflite.TensorType.RESOURCE] = np.dtype("V4")
+DTYPES[tflite.TensorType.RESOURCE] = HANDLE
 TYPE_CODES = {dtype: code for code, dtype in DTYPES.items()}
 
 
@@ -56,12 +63,13 @@ def _fields(table: str) -> dict[str, str]:
 
 
 def read_options(operator: Any) -> Options:
-    code, stored = operator.BuiltinOptionsType(), operator.BuiltinOptions()
+    union = "BuiltinOptions2" if operator.BuiltinOptions2Type() else "BuiltinOptions"
+    code, stored = getattr(operator, f"{union}Type")(), getattr(operator, union)()
     if not code or stored is None:
         return Options()
-    if code not in OPTION_TABLES:
+    if code not in OPTION_TABLES[union]:
         return Options(f"options table {code}")
-    table = OPTION_TABLES[code]
+    table = OPTION_TABLES[union][code]
     view = getattr(tflite, table)()
     view.Init(stored.Bytes, stored.Pos)
     values = {}

@@ -9,6 +9,7 @@ import tflite
 
 from mcusplit.errors import InputError
 from mcusplit.frontends.tflite import schema
+from mcusplit.frontends.tflite.variables import with_handles
 from mcusplit.graph import Graph, Layer, Quantization, Tensor
 
 # Interpreters use constants in place, some of them with vector loads.
@@ -16,7 +17,7 @@ BUFFER_ALIGNMENT_BYTES = 16
 
 
 def write_tflite(graph: Graph) -> bytes:
-    return _Writer().write_model(graph)
+    return _Writer().write_model(with_handles(graph))
 
 
 class _Writer:
@@ -27,13 +28,16 @@ class _Writer:
         self._opcodes: dict[tuple[str, int, bool], int] = {}
 
     def write_model(self, graph: Graph) -> bytes:
-        subgraphs = [self._write_subgraph(each) for each in (graph, *graph.subgraphs)]
+        subgraphs = [
+            self._write_subgraph(each, is_main=each is graph) for each in (graph, *graph.subgraphs)
+        ]
         model = self._table(
             "Model",
             Version=schema.SCHEMA_VERSION,
             OperatorCodes=self._tables([self._write_opcode(*key) for key in self._opcodes]),
             Subgraphs=self._tables(subgraphs),
             Buffers=self._tables(self._buffers),
+            SignatureDefs=self._tables([self._write_signature(graph)]) if graph.aliases else None,
         )
         self._builder.Finish(model, schema.FILE_IDENTIFIER)
         return bytes(self._builder.Output())
@@ -54,21 +58,44 @@ class _Writer:
     def _integers(self, values: Iterable[int]) -> int:
         return int(self._builder.CreateNumpyVector(np.fromiter(values, np.int32)))
 
-    def _write_subgraph(self, graph: Graph) -> int:
+    def _write_subgraph(self, graph: Graph, *, is_main: bool) -> int:
         indices = {tensor: index for index, tensor in enumerate(graph.tensors())}
         return self._table(
             "SubGraph",
-            Tensors=self._tables([self._write_tensor(tensor) for tensor in indices]),
+            Tensors=self._tables([self._write_tensor(tensor, is_main) for tensor in indices]),
             Inputs=self._integers(indices[tensor] for tensor in graph.inputs),
             Outputs=self._integers(indices[tensor] for tensor in graph.outputs),
             Operators=self._tables([self._write_layer(layer, indices) for layer in graph.layers]),
             Name=self._builder.CreateString(graph.name),
         )
 
-    def _write_tensor(self, tensor: Tensor) -> int:
+    def _write_signature(self, graph: Graph) -> int:
+        indices = {tensor: index for index, tensor in enumerate(graph.tensors())}
+        text = self._builder.CreateString
+
+        def entries(tensors: Sequence[Tensor]) -> int:
+            names = [text(graph.aliases.get(tensor.name, tensor.name)) for tensor in tensors]
+            return self._tables(
+                [
+                    self._table("TensorMap", Name=n, TensorIndex=indices[t])
+                    for n, t in zip(names, tensors, strict=True)
+                ]
+            )
+
+        return self._table(
+            "SignatureDef",
+            Inputs=entries(graph.inputs),
+            Outputs=entries(graph.outputs),
+            SignatureKey=text("serving_default"),
+        )
+
+    def _write_tensor(self, tensor: Tensor, is_fixed: bool) -> int:
+        """The main graph's shapes have been fixed; those of loop bodies may have to stay open."""
+        sizes = (-1 if axis in tensor.open_axes else size for axis, size in enumerate(tensor.shape))
         return self._table(
             "Tensor",
             Shape=self._integers(tensor.shape),
+            ShapeSignature=self._integers(sizes) if tensor.open_axes and not is_fixed else None,
             Type=schema.TYPE_CODES[tensor.dtype],
             Buffer=self._write_buffer(b"" if tensor.data is None else tensor.data.tobytes()),
             Name=self._builder.CreateString(tensor.name),
@@ -94,14 +121,17 @@ class _Writer:
     def _write_layer(self, layer: Layer, indices: dict[Tensor, int]) -> int:
         is_custom, table = layer.custom_options is not None, layer.options.table
         if not (is_custom or layer.operator in schema.OPERATOR_CODES) or (
-            table and not hasattr(tflite.BuiltinOptions, table)
+            table and table not in schema.OPTION_CODES
         ):
             raise InputError(
                 f"Cannot write {layer.label}: it is newer than the installed TFLite schema. "
                 "Upgrade the `tflite` package."
             )
         key = (layer.operator, layer.version, is_custom)
-        builder = self._builder
+        builder, options = self._builder, {}
+        if table:
+            field, code = schema.OPTION_CODES[table]
+            options = {f"{field}Type": code, field: schema.write_options(builder, layer.options)}
         return self._table(
             "Operator",
             OpcodeIndex=self._opcodes.setdefault(key, len(self._opcodes)),
@@ -110,9 +140,8 @@ class _Writer:
             Intermediates=self._integers(indices[t] for t in layer.intermediates)
             if layer.intermediates
             else None,
-            BuiltinOptionsType=getattr(tflite.BuiltinOptions, table) if table else None,
-            BuiltinOptions=schema.write_options(builder, layer.options) if table else None,
             CustomOptions=builder.CreateByteVector(layer.custom_options) if is_custom else None,
+            **options,
         )
 
     def _write_opcode(self, operator: str, version: int, is_custom: bool) -> int:

@@ -1,0 +1,22 @@
+/* A strided copy. It slices, joins, transposes, pads and fills. */
+#ifndef MCS_COPY_H
+#define MCS_COPY_H
+
+#include "mcs_walk.h"
+
+typedef struct {
+    mcs_index_t sizes[MCS_WALK_AXES];
+    mcs_strided_t input, output;
+} mcs_copy_t;
+
+MCS_INLINE void mcs_copy_row(const mcs_copy_t *copy, mcs_index_t row, uint8_t *output,
+                             mcs_source_t input) {
+    output += mcs_walk_row(copy->sizes, &copy->output, row);
+    input += mcs_walk_row(copy->sizes, &copy->input, row);
+    MCS_WALK(at, copy->sizes) {
+        mcs_move(copy->output.operand.type, output, MCS_WALK_INDEX(at, copy->output), input,
+                 MCS_WALK_INDEX(at, copy->input));
+    }
+}
+
+#endif
