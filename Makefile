@@ -2,7 +2,7 @@
 BIN := .venv/bin
 C_FILES = $(shell find firmware tests -name '*.[ch]')
 
-.PHONY: demo test test-converter lint format benchmark lock setup setup-dev
+.PHONY: demo test test-converter lint format docs benchmark lock setup setup-dev
 
 demo: setup
 	$(BIN)/mcusplit demo
@@ -20,12 +20,16 @@ lint: setup-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/python scripts/operator_table.py --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)
 
 format: setup-dev
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 	$(BIN)/clang-format -i $(C_FILES)
+
+docs: setup
+	$(BIN)/python scripts/operator_table.py
 
 benchmark: setup
 	$(BIN)/python benchmarks/run.py

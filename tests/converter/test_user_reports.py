@@ -78,15 +78,15 @@ def test_float16_weights(path):
 
 
 @pytest.mark.parametrize(
-    ("options", "open_batch", "reference"),
+    ("options", "open_batch"),
     [
-        ({}, True, "tflite-micro"),
-        ({"padding": "causal", "dilation_rate": 4}, False, "tflite-micro"),
-        ({"padding": "causal", "dilation_rate": 3}, True, "tflite-micro"),
-        ({"padding": "same", "dilation_rate": 3}, True, "tflite-micro"),
+        ({}, True),
+        ({"padding": "causal", "dilation_rate": 4}, False),
+        ({"padding": "causal", "dilation_rate": 3}, True),
+        ({"padding": "same", "dilation_rate": 3}, True),
     ],
 )
-def test_conv1d(options, open_batch, reference, path):
+def test_conv1d(options, open_batch, path):
     model = chain(
         (32, 3),
         layers.Conv1D(8, 3, **options),
@@ -94,9 +94,12 @@ def test_conv1d(options, open_batch, reference, path):
         layers.Flatten(),
         layers.Dense(4),
     )
-    assert_agrees_with_keras(model, convert(model, path, open_batch=open_batch), 0.06, reference)
+    assert_agrees_with_keras(model, convert(model, path, open_batch=open_batch), 0.06)
     (device,) = place(load_model(path).graph, [load_board("qemu-m4")]).devices
-    assert [step.kernel.name for step in device.steps()][:1] == ["conv_dsp"]
+    # With an open batch the converter keeps dilation as SPACE_TO_BATCH_ND; otherwise nothing is copied.
+    is_batched = "SPACE_TO_BATCH_ND" in operators(path)
+    assert is_batched == (open_batch and "dilation_rate" in options)
+    assert ("copy" in {step.kernel.name for step in device.steps()}) == is_batched
 
 
 def test_a_retrained_model_needs_no_list_of_operators(path):

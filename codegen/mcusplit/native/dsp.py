@@ -12,6 +12,7 @@ from mcusplit.native.step import Arguments, Call, Routine, Scratch, fields
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 
+TUNED_OPERATORS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 # Limits of the routines' immediate offsets, and on their scratch and length.
 MAX_CHANNELS = 4094
 MAX_DEPTH = 16384

@@ -72,7 +72,11 @@ class Lowering:
                 )
             ]
         check = portable.check_call(operation.domain) if operation.domain else None
-        tuned = dsp.tuned_call(operation) if self._is_tuned else None
+        tuned = (
+            dsp.tuned_call(operation)
+            if self._is_tuned and layer.operator in dsp.TUNED_OPERATORS
+            else None
+        )
         calls = [tuned] if tuned else portable.calls(operation)
         return [call.for_layer(layer) for call in (check, *calls) if call]
 
