@@ -1,6 +1,6 @@
 # Each target installs what it needs on Debian or Ubuntu; see scripts/setup.sh.
 BIN := .venv/bin
-C_FILES = $(shell find firmware tests -name '*.[ch]')
+C_FILES = $(shell find firmware tests -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: demo test test-converter lint format docs benchmark lock setup setup-dev
 
@@ -36,8 +36,8 @@ benchmark: setup
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:
-	$(LOCK) --group converter -o requirements/converter.txt
-	$(LOCK) --group dev --constraint requirements/converter.txt -o requirements/dev.txt
+	$(LOCK) --group dev --all-extras -o requirements/converter.txt
+	$(LOCK) --group dev --extra onnx --constraint requirements/converter.txt -o requirements/dev.txt
 	$(LOCK) --group install --constraint requirements/converter.txt -o requirements/runtime.txt
 
 setup:

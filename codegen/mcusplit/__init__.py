@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from mcusplit.errors import (
     BuildError,
+    ConversionError,
     DeviceError,
     DeviceFaultError,
     DeviceHangError,
@@ -14,13 +15,28 @@ from mcusplit.errors import (
     McusplitError,
     MissingToolError,
     StaleFirmwareError,
+    UnsupportedError,
 )
 
 if TYPE_CHECKING:
-    from mcusplit.api import analyze, boards, build, doctor, generate, run, split, verify
+    from mcusplit.api import (
+        Partition,
+        Preprocessing,
+        Segment,
+        analyze,
+        boards,
+        build,
+        doctor,
+        generate,
+        run,
+        segment,
+        split,
+        verify,
+    )
 
 __all__ = [
     "BuildError",
+    "ConversionError",
     "DeviceError",
     "DeviceFaultError",
     "DeviceHangError",
@@ -29,13 +45,18 @@ __all__ = [
     "InputError",
     "McusplitError",
     "MissingToolError",
+    "Partition",
+    "Preprocessing",
+    "Segment",
     "StaleFirmwareError",
+    "UnsupportedError",
     "analyze",
     "boards",
     "build",
     "doctor",
     "generate",
     "run",
+    "segment",
     "split",
     "verify",
 ]

@@ -10,6 +10,7 @@ import msgspec
 
 from mcusplit import resources
 from mcusplit.errors import InputError
+from mcusplit.records import Record
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Positive = Annotated[int, msgspec.Meta(gt=0, le=0xFFFFFFFF)]
@@ -18,10 +19,6 @@ Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@-]+\Z")]
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\.[a-z]+\Z")]
 
 _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
-
-
-class Record(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    """Data that is stored in a file, and checked against its annotations when it is read."""
 
 
 class Build(Record, frozen=True):

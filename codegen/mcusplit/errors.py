@@ -13,6 +13,10 @@ class InputError(McusplitError):
     exit_status = 2
 
 
+class UnsupportedError(InputError):
+    """The model has layers that no board can run."""
+
+
 class DoesNotFitError(InputError):
     """The model needs more flash or RAM than the boards have."""
 
@@ -21,6 +25,10 @@ class MissingToolError(McusplitError):
     """A compiler or emulator is not installed."""
 
     exit_status = 3
+
+
+class ConversionError(McusplitError):
+    """A converted model does not compute what the original does."""
 
 
 class BuildError(McusplitError):

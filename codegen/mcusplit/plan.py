@@ -2,19 +2,21 @@
 
 import json
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 
-from mcusplit.board import Board, Record
+from mcusplit.board import Board
+from mcusplit.conversion import State
 from mcusplit.errors import InputError
+from mcusplit.records import Record
+from mcusplit.samples import SampleFormat
 
 PLAN_FILE = "plan.json"
 REFERENCE_FILE = "reference.tflite"
 FORMAT_NAME = "mcusplit-plan"
 FORMAT_VERSION = 1
 
-State = Literal["keep", "reset"]
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9_]*\Z")]
 
 
@@ -57,6 +59,7 @@ class Plan(Record, frozen=True):
     split_at: tuple[int, ...]
     state: State
     """Whether state lasts from one inference to the next."""
+    samples: SampleFormat
     groups: tuple[GroupPlan, ...]
     """In run order."""
     devices: tuple[DevicePlan, ...]

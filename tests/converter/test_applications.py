@@ -3,7 +3,7 @@ import pytest
 
 from mcusplit.frontends import load_model
 from mcusplit.ops import Reference
-from mcusplit.verification import seeded_samples
+from mcusplit.samples import seeded_samples
 from support.checks import assert_reference_is_right, assert_runs_whole_and_split
 from support.keras_models import APPLICATIONS, convert_application
 
@@ -24,6 +24,9 @@ def test_an_application_runs_unedited(name, mode, tmp_path):
     assert np.quantile(varieties, 0.1) >= 20
 
     assert_reference_is_right(path, 2)
-    result = assert_runs_whole_and_split(path, tmp_path, samples=2)
+    # EfficientNet-B0's weights alone fill a board's 4 MiB.
+    result = assert_runs_whole_and_split(
+        path, tmp_path, samples=2, m4_count=1 + (name == "efficientnet_b0")
+    )
     (outputs,) = result.outputs.values()
     assert (outputs[0] != outputs[1]).any()

@@ -10,6 +10,7 @@ from keras import layers
 import mcusplit
 from mcusplit.board import load_board
 from mcusplit.frontends import load_model
+from mcusplit.frontends.tflite import read_tflite
 from mcusplit.partition import place
 from support.checks import assert_firmware_is_right, assert_runs_whole_and_split
 from support.environment import SANITIZED_HOST, cli, replace_in_file
@@ -70,9 +71,7 @@ def test_float16_weights(path):
     )
     assert "DEQUANTIZE" in {
         layer.operator
-        for layer in mcusplit.frontends.tflite.read_tflite(
-            convert(model, path, "float16").read_bytes(), path
-        ).layers
+        for layer in read_tflite(convert(model, path, "float16").read_bytes(), path).layers
     }
     assert_agrees_with_keras(model, path, 0.002)
 

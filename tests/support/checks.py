@@ -4,7 +4,8 @@ import mcusplit
 from mcusplit.frontends import load_model
 from mcusplit.graph import FLOAT32
 from mcusplit.ops import Reference
-from mcusplit.verification import Tolerance, load_samples, seeded_samples
+from mcusplit.samples import load_samples, seeded_samples
+from mcusplit.verification import Tolerance
 from mcusplit.verification.expected import expected_values
 from support.environment import SANITIZED_HOST
 
@@ -53,13 +54,14 @@ def assert_firmware_is_right(path, boards, folder, reference="tflite-micro", **o
     return result
 
 
-def assert_runs_whole_and_split(path, folder, reference="tflite-micro", **options):
-    """On the host under sanitizers and on a Cortex-M4; returns the result for the whole on the M4."""
+def assert_runs_whole_and_split(path, folder, reference="tflite-micro", m4_count=1, **options):
+    """On the host under sanitizers and on Cortex-M4; returns the last result, with no cuts given."""
     cuts = mcusplit.analyze(path).cuts
     thirds = sorted({cuts[len(cuts) * third // 3].after for third in (1, 2)}) if cuts else []
-    for board in (SANITIZED_HOST, "qemu-m4"):
-        for split_at in [thirds, []] if thirds else [[]]:
-            result = assert_firmware_is_right(
-                path, [board], folder, reference, split_at=split_at, **options
-            )
+    runs = [([SANITIZED_HOST], thirds), ([SANITIZED_HOST], [])]
+    runs += [(["qemu-m4"], thirds)] * (m4_count == 1) + [(["qemu-m4"] * m4_count, [])]
+    for boards, split_at in runs:
+        result = assert_firmware_is_right(
+            path, boards, folder, reference, split_at=split_at, **options
+        )
     return result

@@ -5,7 +5,7 @@ import mcusplit
 from mcusplit.frontends import load_model
 from mcusplit.graph import INT8, INT16, split
 from mcusplit.ops import OPERATORS, Reference
-from mcusplit.verification import seeded_samples
+from mcusplit.samples import seeded_samples
 from support.builder import Builder, quantization, residual_network
 from support.cases import INT8_SWEEPS
 from support.checks import assert_reference_is_right, judged_values
@@ -73,7 +73,7 @@ def test_any_cut_equals_the_whole(name):
 def test_written_groups_run_in_the_wheel_as_the_whole_does(tmp_path):
 
     path = residual_network().save(tmp_path)
-    plan = mcusplit.generate(path, ["host"], tmp_path / "out", split_at=[1, 4])
+    plan = mcusplit.generate(path, ["host"], tmp_path / "out", split_at=[1, 4]).plan
     (whole,) = judged_values(
         path, {t.name for g in plan.groups for t in (*g.inputs, *g.outputs)}, 1
     )

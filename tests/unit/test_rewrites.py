@@ -7,16 +7,17 @@ import mcusplit
 from mcusplit.board import load_board
 from mcusplit.frontends import load_model
 from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import Layer
+from mcusplit.graph import Layer, split
 from mcusplit.ops import Reference
 from mcusplit.partition import place
-from mcusplit.verification import seeded_samples
+from mcusplit.samples import seeded_samples
 from support.builder import VALID, Builder, residual_network
 from support.environment import cli_json, shared_model
 
 
 def kernels(net, split_at=(), outputs=None):
-    (device,) = place(net.graph(outputs), [load_board("host")], split_at).devices
+    graph = net.graph(outputs)
+    (device,) = place(graph, [load_board("host")], split(graph, split_at)).devices
     return [step.kernel.name for step in device.steps()]
 
 
@@ -56,6 +57,7 @@ def test_a_hybrid_model_becomes_float_with_a_notice(caplog, wheel):
     from ai_edge_litert.interpreter import Interpreter
 
     graph = load_model(shared_model("kws_hybrid")).graph
+    assert mcusplit.analyze(shared_model("kws_hybrid"), ["host"]).fits
     assert "runs as float" in caplog.text
     assert {t.dtype.name for t in graph.tensors() if t.elements > 4} == {"float32"}
     # LiteRT quantises activations on the fly, so it agrees only roughly.

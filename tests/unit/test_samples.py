@@ -3,7 +3,7 @@ import pytest
 
 from mcusplit.errors import InputError
 from mcusplit.graph import FLOAT32, INT8, INT32, Graph, Tensor
-from mcusplit.verification import load_samples, seeded_samples
+from mcusplit.samples import load_samples, seeded_samples
 from support.builder import Builder, quantization
 
 X = Tensor("x", (1, 2, 2, 1), INT8, quantization(0.5, -3))

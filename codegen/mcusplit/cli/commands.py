@@ -62,15 +62,10 @@ def _check_emulate(arguments: dict[str, Any]) -> None:
         raise InputError("--emulate and --port exclude each other. Leave one out.")
 
 
-@command
-@options.model
-@options.boards(required=False)
-@options.cuts
-def analyze(terminal: "Terminal", **arguments: Any) -> int:
-    """List layers, sizes and cuts, and say whether the model fits."""
+def _analyze(terminal: "Terminal", **arguments: Any) -> int:
     from mcusplit.cli import tables
 
-    analysis = api.analyze(**arguments)
+    analysis = api.analyze(**arguments, progress=terminal.progress)
     terminal.show(analysis, *tables.analysis(analysis))
     if analysis.problem:
         raise InputError(analysis.problem)
@@ -79,16 +74,46 @@ def analyze(terminal: "Terminal", **arguments: Any) -> int:
 
 @command
 @options.model
-@options.cuts
-@options.output
-def split(terminal: "Terminal", model: Path, output: Path | None, split_at: list[int]) -> int:
-    """Write each group as a model file of its own."""
+@options.boards(required=False)
+@options.model_options
+def analyze(terminal: "Terminal", **arguments: Any) -> int:
+    """List layers, sizes and cuts, and say whether the model fits."""
+    return _analyze(terminal, **arguments)
+
+
+@command
+@options.splitting
+def split(
+    terminal: "Terminal",
+    model: Path | None,
+    named_model: Path | None,
+    output: Path | None,
+    only_analyze: bool,
+    log: str | None,
+    **arguments: Any,
+) -> int:
+    """Write each group as files of its own, and check them."""
     from mcusplit.cli import tables
 
-    folder = _project_folder(model, output)
-    plan = api.split(model, folder, split_at=split_at)
-    terminal.show(tables.plan_json(plan, folder), tables.plan(plan), f"Wrote {folder / 'groups'}.")
-    return 0
+    path = model or named_model
+    if path is None or (model and named_model):
+        raise InputError("Name the model once: as MODEL, or with --model.")
+    if log:
+        terminal.log_as(log)
+    if only_analyze:
+        checking = ("verify", "inputs", "rtol", "atol")
+        return _analyze(
+            terminal, model=path, **{k: v for k, v in arguments.items() if k not in checking}
+        )
+    # A SavedModel is itself a folder of the model's name.
+    folder = output or path.resolve().with_name(
+        path.resolve().stem + "_groups" * (path.is_dir() or not path.suffix)
+    )
+    written = api.split(path, folder, **arguments, progress=terminal.progress)
+    terminal.show(
+        tables.written_json(written, folder), *tables.written(written), f"Wrote {folder}."
+    )
+    return int(not written.ok)
 
 
 @command
@@ -98,10 +123,10 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
     from mcusplit.cli import tables
 
     folder = _project_folder(model, output)
-    plan = api.generate(model, output=folder, **arguments)
+    written = api.generate(model, output=folder, **arguments, progress=terminal.progress)
     terminal.show(
-        tables.plan_json(plan, folder),
-        tables.plan(plan),
+        tables.written_json(written, folder),
+        *tables.written(written),
         f"Wrote {folder}. Next: mcusplit build {folder}",
     )
     return 0

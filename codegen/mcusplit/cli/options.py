@@ -1,5 +1,6 @@
 """Arguments and options that several commands share."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -42,28 +43,156 @@ def boards(*, required: bool) -> Decorator:
     )
 
 
+def _numbers(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> tuple[float, ...] | None:
+    try:
+        ratios = [each.partition("/") for each in text.split(",")] if text else []
+        return tuple(float(top) / float(bottom or 1) for top, _, bottom in ratios) or None
+    except (ValueError, ZeroDivisionError):
+        raise click.BadParameter(
+            "give a number such as 0.5 or 1/255, or one for each channel"
+        ) from None
+
+
+def _names(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> tuple[str, ...]:
+    return tuple(name.strip() for text in texts for name in text.split(","))
+
+
+def _shapes(
+    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
+) -> dict[str, list[int]]:
+    try:
+        pairs = (text.rpartition("=") for text in texts)
+        return {
+            name: [int(size) for size in sizes.replace("x", ",").split(",")]
+            for name, _, sizes in pairs
+        }
+    except ValueError:
+        raise click.BadParameter("give sizes such as 96,96,3 or image=96,96,3") from None
+
+
+def _gathering_preprocessing(command: Command) -> Command:
+    """Replaces the separate flags by the API's one argument."""
+
+    @functools.wraps(command)
+    def gather(*positional: Any, **arguments: Any) -> Any:
+        from mcusplit.samples import Preprocessing
+
+        flags = {name: arguments.pop(name) for name in Preprocessing.__struct_fields__}
+        declared = Preprocessing(
+            **{name: value for name, value in flags.items() if value is not None}
+        )
+        return command(*positional, **arguments, preprocessing=declared)
+
+    return gather
+
+
 model = click.argument("model", type=PATH)
 folder = click.argument("folder", type=PATH)
-cuts = click.option(
-    "--split-at",
-    multiple=True,
-    callback=_layer_numbers,
-    metavar="I,J",
-    help="Cut after these layers. Without it, each board is filled in turn.",
-)
-output = click.option(
-    "-o", "--output", type=PATH, help="The folder to write.  [default: mcusplit-MODEL]"
+model_options = combine(
+    click.option(
+        "--split-at",
+        multiple=True,
+        callback=_layer_numbers,
+        metavar="I,J",
+        help="Cut after these layers. With no cuts, each board is filled in turn.",
+    ),
+    click.option("--auto", type=int, metavar="N", help="Cut at the N smallest single tensors."),
+    click.option("--parts", type=int, metavar="N", help="Cut into N groups of balanced weights."),
+    click.option("--config", type=PATH, help="Cut at the tensors that this JSON file names."),
+    click.option(
+        "--calibration",
+        metavar="SAMPLES",
+        help="Quantise to int8 with these inputs, or with `random` ones for sizing.",
+    ),
+    click.option("--labels", type=PATH, help="Classes of the calibration samples, for accuracy."),
+    click.option(
+        "--input-shape",
+        "input_shapes",
+        multiple=True,
+        callback=_shapes,
+        metavar="[NAME=]SIZES",
+        help="Fix an input's open sizes.",
+    ),
+    click.option("--allow-code", is_flag=True, help="Let code in a Keras file run."),
+    click.option(
+        "--custom-objects", type=PATH, help="A Python file with a Keras model's own classes."
+    ),
+    click.option(
+        "--state",
+        type=click.Choice(["keep", "reset"]),
+        help="Whether state lasts between inferences.  [default: as in the source]",
+    ),
+    click.option(
+        "--scale", callback=_numbers, metavar="X", help="Samples become (raw - mean) * scale."
+    ),
+    click.option(
+        "--mean", callback=_numbers, metavar="X", help="One number, or one for each channel."
+    ),
+    click.option(
+        "--channel-order", type=click.Choice(["rgb", "bgr"]), help="What the model expects."
+    ),
+    click.option("--resize", is_flag=True, help="Resize images to the model's input."),
+    click.option("--window", type=int, metavar="ROWS", help="Take samples from a log of readings."),
+    click.option("--stride", type=int, metavar="ROWS", help="From one window to the next."),
+    click.option(
+        "--columns",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="CSV columns, by heading or from 1.",
+    ),
+    _gathering_preprocessing,
 )
 project = combine(
     model,
     boards(required=True),
-    cuts,
-    output,
-    click.option("--name", help="Prefix of the C symbols.  [default: the model's file name]"),
+    model_options,
     click.option(
-        "--state",
-        type=click.Choice(["keep", "reset"]),
-        help="Whether LSTM, SVDF and variable state lasts between inferences.  [default: keep]",
+        "-o", "--output", type=PATH, help="The project's folder.  [default: mcusplit-MODEL]"
+    ),
+    click.option("--name", help="Prefix of the C symbols.  [default: the model's file name]"),
+)
+tolerance = combine(
+    click.option("--rtol", default=1e-4, show_default=True, help="Relative tolerance for floats."),
+    click.option("--atol", default=1e-5, show_default=True, help="Absolute tolerance for floats."),
+)
+splitting = combine(
+    click.argument("model", type=PATH, required=False),
+    click.option("--model", "named_model", type=PATH, help="The same as MODEL."),
+    model_options,
+    click.option("--per-layer", is_flag=True, help="Make every layer a group, named layer_N."),
+    click.option("--analyze", "only_analyze", is_flag=True, help="Only list the layers and cuts."),
+    click.option(
+        "-o",
+        "--output",
+        "--output-dir",
+        type=PATH,
+        help="The folder to write.  [default: the model's name, beside it]",
+    ),
+    click.option(
+        "--verify/--no-verify",
+        default=True,
+        help="Run the written files against the model.  [default: verify]",
+    ),
+    click.option(
+        "--inputs", "--input-npz", type=PATH, help="Samples for that, in place of seeded ones."
+    ),
+    click.option(
+        "--providers",
+        multiple=True,
+        callback=_names,
+        metavar="A,B",
+        help="onnxruntime's execution providers.",
+    ),
+    tolerance,
+    click.option(
+        "--log",
+        metavar="LEVEL|FILE",
+        help="DEBUG, INFO, WARNING or ERROR; or a file to copy notices to.",
     ),
 )
 verification = combine(
@@ -77,9 +206,7 @@ verification = combine(
     click.option(
         "--emulate", is_flag=True, help="Run the firmware in emulators, as without --port."
     ),
-    click.option(
-        "--inputs", type=PATH, help=".npy, or .npz by input name; samples on the first axis."
-    ),
+    click.option("--inputs", type=PATH, help="Samples: .npy, .npz, .csv, .json, .bin or images."),
     click.option(
         "--samples",
         type=click.IntRange(min=1),
@@ -89,8 +216,7 @@ verification = combine(
         "--seed", type=click.IntRange(min=0), default=0, help="Seed of the generated samples."
     ),
     click.option("--save-outputs", type=PATH, help="Write what the devices returned to this .npz."),
-    click.option("--rtol", default=1e-4, show_default=True, help="Relative tolerance for floats."),
-    click.option("--atol", default=1e-5, show_default=True, help="Absolute tolerance for floats."),
+    tolerance,
     click.option(
         "--timeout",
         "timeout_seconds",

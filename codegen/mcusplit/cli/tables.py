@@ -6,16 +6,20 @@ from pathlib import Path
 from rich import box
 from rich.table import Table
 
-from mcusplit.api import Tool
+from mcusplit.api.environment import Tool
+from mcusplit.api.models import Written
 from mcusplit.board import Board
 from mcusplit.building import Image
 from mcusplit.cli.terminal import plain
 from mcusplit.demo import Demo
 from mcusplit.partition.analysis import Analysis
 from mcusplit.plan import Plan
+from mcusplit.quantization import QuantizationReport
 from mcusplit.verification import DeviceResult, Verification
 from mcusplit.verification.expected import JUDGE_NAMES
 
+NAME_WIDTH = 32
+CUTS_RANKED = 8
 Parts = list[Table | str]
 
 
@@ -41,11 +45,12 @@ def analysis(result: Analysis) -> Parts:
     layers = result.layers
     parts: Parts = [
         _table(
-            ["layer", "operator", "output", "parameters", "MACs", "cut: tensors", "bytes"],
+            ["layer", "operator", "name", "output", "parameters", "MACs", "cut: tensors", "bytes"],
             (
                 (
                     layer.number,
                     layer.operator,
+                    layer.name[-NAME_WIDTH:],
                     " ".join(
                         "x".join(map(str, shape)) or "scalar" for shape in layer.output_shapes
                     ),
@@ -60,6 +65,10 @@ def analysis(result: Analysis) -> Parts:
         f"{sum(layer.parameter_bytes for layer in layers):,} bytes of parameters. "
         "The last two columns show what crosses a cut after that layer.",
     ]
+    elements = {cut.after: cut.elements for cut in result.cuts}
+    if ranked := [f"{after} ({elements[after]:,})" for after in result.ranking[:CUTS_RANKED]]:
+        parts.append(f"Smallest cuts, with the elements that cross: {', '.join(ranked)}.")
+    parts += _quantization(result.quantization)
     if result.fits is None:
         parts += [
             f"Layer {x.number} ({x.operator}) {x.unsupported}." for x in layers if x.unsupported
@@ -88,7 +97,34 @@ def analysis(result: Analysis) -> Parts:
     return parts
 
 
-def plan(result: Plan) -> Table:
+def _quantization(report: QuantizationReport | None) -> Parts:
+    if report is None:
+        return []
+    rows = (
+        (layer.operator, layer.tensor[-NAME_WIDTH:], f"{layer.relative_error:.1%}")
+        for layer in report.layers
+    )
+    parts: Parts = [
+        _table(["int8 layer", "tensor", "error"], rows),
+        f"The error is against float, as a root mean square over {report.samples} calibration samples.",
+    ]
+    if report.float_accuracy is not None:
+        parts.append(
+            f"Accuracy on them: {report.float_accuracy:.2%} in float, {report.int8_accuracy:.2%} in int8."
+        )
+    return parts
+
+
+def written(result: Written) -> Parts:
+    verdicts = [
+        f"The {check.files} files in a chain {'match' if check.ok else 'DIFFER from'} the whole model "
+        f"({check.samples} samples, largest difference {check.largest_difference:g})."
+        for check in result.checks
+    ]
+    return [*_quantization(result.quantization), _groups(result.plan), *verdicts]
+
+
+def _groups(result: Plan) -> Table:
     holders = {
         id: (device.name, device.arena_bytes) for device in result.devices for id in device.groups
     }
@@ -107,9 +143,12 @@ def plan(result: Plan) -> Table:
     )
 
 
-def plan_json(result: Plan, folder: Path) -> dict[str, object]:
+def written_json(outcome: Written, folder: Path) -> dict[str, object]:
+    result = outcome.plan
     return {
-        "ok": True,
+        "ok": outcome.ok,
+        "checks": outcome.checks,
+        "quantization": outcome.quantization,
         "folder": folder,
         "split_at": result.split_at,
         "groups": [
@@ -149,6 +188,7 @@ def _verdict(device: DeviceResult, samples: int) -> str:
 
 def verification(result: Verification) -> Parts:
     parts: Parts = [
+        *_quantization(result.quantization),
         _table(
             ["device", "groups", "flash", "RAM", "arena", "instructions", "verdict"],
             (
@@ -163,7 +203,7 @@ def verification(result: Verification) -> Parts:
                 )
                 for device in result.devices
             ),
-        )
+        ),
     ]
     reference = " and ".join(JUDGE_NAMES[judge] for judge in result.reference.split("+"))
     for device in result.devices:

@@ -11,6 +11,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from mcusplit.errors import InputError
+
 UNBOUNDED_WIDTH = 10_000
 
 
@@ -43,13 +45,30 @@ class Terminal(logging.Handler):
         )
 
     def __enter__(self) -> None:
+        logging.getLogger("mcusplit").setLevel(logging.INFO)
+        logging.getLogger("mcusplit").propagate = False  # TensorFlow adds a handler to the root.
         logging.getLogger("mcusplit").addHandler(self)
 
     def __exit__(self, *exception: object) -> None:
         self._stop_bars()
         logging.getLogger("mcusplit").removeHandler(self)
 
+    def log_as(self, level_or_file: str) -> None:
+        if level := logging.getLevelNamesMapping().get(level_or_file.upper()):
+            self.setLevel(level)
+            return
+        try:
+            logging.getLogger("mcusplit").addHandler(
+                logging.FileHandler(level_or_file, encoding="utf-8")
+            )
+        except OSError as error:
+            raise InputError(
+                f"Cannot write the log {level_or_file}: {error.strerror}. Choose another file."
+            ) from error
+
     def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno < logging.WARNING:
+            return
         self._errors.print(
             Text("Note: ", "yellow"), plain(record.getMessage()), sep="", soft_wrap=True
         )
@@ -66,6 +85,8 @@ class Terminal(logging.Handler):
     def show(self, for_scripts: object, *for_people: Table | str) -> None:
         self._stop_bars()
         for part in for_people:
+            if isinstance(part, str):
+                logging.getLogger("mcusplit").info(part)
             if isinstance(part, Table):
                 self._results.print(part)
             else:

@@ -5,14 +5,16 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from msgspec.structs import replace
 
 from mcusplit import resources
+from mcusplit.conversion import Converted, Grouping, State
 from mcusplit.emit.c_syntax import c_identifier
+from mcusplit.emit.groups import tflite_files
 from mcusplit.emit.native import render_native
 from mcusplit.emit.templates import render
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import Graph, Layer, Tensor
+from mcusplit.graph import INT32, INT64, Graph, Layer, Tensor
 from mcusplit.ops import Operation
 from mcusplit.partition import Device, Placement
 from mcusplit.plan import (
@@ -22,9 +24,10 @@ from mcusplit.plan import (
     DevicePlan,
     GroupPlan,
     Plan,
-    State,
     TensorPlan,
 )
+from mcusplit.samples import Preprocessing, SampleFormat
+from mcusplit.samples.format import is_image
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES
 
 FINGERPRINT_BYTES = 8
@@ -37,42 +40,73 @@ class Project:
     """By path in the project; plan.json is not among them."""
 
 
-def render_project(placement: Placement, name: str, reference: bytes, state: State) -> Project:
-    files = _runtime_files() | {REFERENCE_FILE: reference, ".gitignore": b".pio/\n"}
+def render_project(
+    placement: Placement, converted: Converted, name: str, source_files: Mapping[str, bytes]
+) -> Project:
+    files = _runtime_files() | tflite_files(placement.groups) | dict(source_files)
+    files |= {REFERENCE_FILE: converted.model.content, ".gitignore": b".pio/\n"}
     devices = []
     for index, device in enumerate(placement.devices):
-        device_plan, device_files = _render_device(device, index, name, state)
+        device_plan, device_files = _render_device(device, index, name, converted.state)
         devices.append(device_plan)
         files |= {path: text.encode() for path, text in device_files.items()}
     files["platformio.ini"] = render("project/platformio.ini", devices=devices).encode()
-    groups = [schedule.graph for device in placement.devices for schedule in device.groups.values()]
-    project = render_groups(placement.graph, groups, placement.split_at, placement.operations)
-    return _with_files(
-        replace(project.plan, name=name, state=state, devices=tuple(devices)), project.files | files
+    if helpers := _input_helpers(name, placement.graph, converted.format.preprocessing):
+        files[f"include/{name}_input.h"] = helpers.encode()
+    plan = _plan(
+        placement.graph, placement.groups, placement.split_at, placement.operations, converted
     )
+    return _with_files(replace(plan, name=name, devices=tuple(devices)), files)
 
 
 def render_groups(
+    outline: Graph, grouping: Grouping, files: dict[str, bytes], converted: Converted | None
+) -> Project:
+    """A folder with no firmware. Its plan speaks of the source's own layers and tensors."""
+    return _with_files(_plan(outline, grouping.groups, grouping.split_at, {}, converted), files)
+
+
+def _plan(
     graph: Graph,
     groups: Sequence[Graph],
     split_at: Sequence[int],
     operations: Mapping[Layer, Operation],
-) -> Project:
-    """Each group as a model file. Layers need not be among the `operations`."""
-    plan = Plan(
+    converted: Converted | None,
+) -> Plan:
+    return Plan(
         FORMAT_NAME,
         FORMAT_VERSION,
         c_identifier(graph.name),
         _tensor_plans(graph.inputs),
         _tensor_plans(graph.outputs),
-        tuple(sorted(split_at)),
-        "keep",
+        tuple(split_at),
+        converted.state if converted else "keep",
+        converted.format if converted else SampleFormat(),
         tuple(_group_plan(id, group, operations) for id, group in enumerate(groups)),
         (),
         {},
     )
-    return _with_files(
-        plan, {f"groups/tflite/{group.name}.tflite": write_tflite(group) for group in groups}
+
+
+def _input_helpers(name: str, graph: Graph, preprocessing: Preprocessing) -> str | None:
+    if not preprocessing.is_declared or graph.inputs[0].dtype in (INT32, INT64):
+        return None
+    tensor = graph.inputs[0]
+    channels = preprocessing.channels(tensor.shape)
+    means, scales = (
+        np.broadcast_to(np.array(each, np.float32), channels)
+        for each in (preprocessing.mean, preprocessing.scale)
+    )
+    return render(
+        "input.h",
+        name=name,
+        NAME=name.upper(),
+        means=means,
+        scales=scales,
+        readings=tensor.elements // channels,
+        reverses_channels=preprocessing.channel_order == "bgr",
+        is_image=is_image(tensor.shape) and not preprocessing.window,
+        stride=preprocessing.stride or preprocessing.window,
     )
 
 

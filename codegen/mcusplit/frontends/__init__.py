@@ -1,46 +1,67 @@
-"""Reads model files into the graph."""
+"""Opens models of every format. TensorFlow and ONNX are imported only when a model needs them."""
 
-from dataclasses import dataclass
-from functools import cached_property
+import importlib.util
+import os
 from pathlib import Path
 
-from mcusplit.errors import InputError
-from mcusplit.frontends.tflite import read_tflite, write_tflite
-from mcusplit.frontends.tflite.variables import with_states
-from mcusplit.graph import Graph
-from mcusplit.simplify import fold_constants, widen_weights
+from mcusplit.errors import InputError, MissingToolError
+from mcusplit.frontends.model import Model, load_model
+from mcusplit.frontends.source import Loading, Lowered, Source, TfliteSource
 
-MAX_FILE_BYTES = 256 << 20
+__all__ = ["Loading", "Lowered", "Model", "Source", "load_model", "open_source"]
 
-
-@dataclass(frozen=True)
-class Model:
-    graph: Graph
-    """With variables as state tensors, shapes fixed and constant layers folded."""
-    source: Graph
-    """As the file has it, with any narrow weights widened."""
-    original: bytes | None
-    """The user's file, if its weights needed no widening."""
-
-    @cached_property
-    def content(self) -> bytes:
-        """The file that defines the right answers."""
-        return write_tflite(self.source) if self.original is None else self.original
+_EXTRAS = {"keras": ("tensorflow", "tf_keras"), "onnx": ("onnx", "onnxruntime")}
+_HDF5, _ZIP, _ONNX_VERSION_FIELD = b"\x89HDF", b"PK\3\4", b"\x08"
 
 
-def load_model(path: Path) -> Model:
-    try:
-        if not path.is_file():
-            problem = "is not a file" if path.exists() else "does not exist"
-            raise InputError(f"{path} {problem}. Give the path of a .tflite model.")
-        if path.stat().st_size > MAX_FILE_BYTES:
+def open_source(model: object, loading: Loading) -> Source:
+    """Takes a path, whose content decides the format, or a Keras model or ONNX ModelProto."""
+    if isinstance(model, str | os.PathLike):
+        model = Path(model)
+        kind = _format_of(model)
+        if kind == "tflite":
+            source = TfliteSource(load_model(model))
+            names = [tensor.name for tensor in source.outline.inputs]
+            for tensor in source.outline.inputs if loading.input_shapes else ():
+                loading.input_shape(tensor.name, tensor.shape, names)
+            return source
+    else:
+        kind = "onnx" if type(model).__name__ == "ModelProto" else "keras"
+        if kind == "keras" and not hasattr(model, "layers"):
             raise InputError(
-                f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MiB. "
-                "Use a model that is sized for microcontrollers."
+                f"A {type(model).__name__} is not a model. Give a path, a Keras model or an ONNX model."
             )
-        content = path.read_bytes()
+    if not all(map(importlib.util.find_spec, _EXTRAS[kind])):
+        raise MissingToolError(
+            f"This model needs {' and '.join(_EXTRAS[kind])}. To get them, run this in mcusplit's "
+            f'folder: pip install ".[{kind}]"'
+        )
+    if kind == "onnx":
+        from mcusplit.frontends.onnx.source import OnnxSource
+
+        return OnnxSource(model, loading)
+    from mcusplit.frontends.keras import open_keras
+
+    return open_keras(model, loading)
+
+
+def _format_of(path: Path) -> str:
+    advice = "Give a .tflite, .h5, .keras or .onnx file, or a SavedModel folder."
+    if (path / "saved_model.pb").is_file():
+        return "keras"
+    if not path.is_file():
+        raise InputError(
+            f"{path} {'is not a model' if path.exists() else 'does not exist'}. {advice}"
+        )
+    try:
+        with path.open("rb") as file:
+            start = file.read(8)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    stored = read_tflite(content, path)
-    source = widen_weights(stored)
-    return Model(fold_constants(with_states(source)), source, content if source is stored else None)
+    if start[4:] == b"TFL3":
+        return "tflite"
+    if start.startswith((_HDF5, _ZIP)):
+        return "keras"
+    if start.startswith(_ONNX_VERSION_FIELD):
+        return "onnx"
+    raise InputError(f"{path} is not a TFLite model, nor a Keras or ONNX one. {advice}")

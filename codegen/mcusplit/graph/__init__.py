@@ -1,6 +1,6 @@
 """The one graph that every front end yields and every stage works on."""
 
-from mcusplit.graph.cuts import Cut, all_cuts, split
+from mcusplit.graph.cuts import Cut, all_cuts, regroup, split
 from mcusplit.graph.model import (
     FLOAT32,
     HANDLE,
@@ -41,5 +41,6 @@ __all__ = [
     "Quantization",
     "Tensor",
     "all_cuts",
+    "regroup",
     "split",
 ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from mcusplit.errors import InputError
-from mcusplit.graph.model import Graph, Tensor
+from mcusplit.graph.model import Graph, Layer, Tensor
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def all_cuts(graph: Graph) -> list[Cut]:
                 crossing ^= {tensor}
                 elements += change * tensor.elements
                 size_bytes += change * tensor.size_bytes
-        if spanning[index] is None:
+        if spanning[index] is None and layer.number != graph.layers[index + 1].number:
             cuts.append(Cut(layer.number, len(crossing), elements, size_bytes))
     return cuts
 
@@ -69,21 +69,34 @@ def split(graph: Graph, split_at: Sequence[int]) -> list[Graph]:
     if len(set(ends.values())) < len(split_at):
         raise InputError("A cut is given twice. Name each place once in --split-at.")
 
-    last_reader = _last_readers(graph) | dict.fromkeys(graph.outputs, len(graph.layers))
+    bounds = [0, *sorted(ends.values()), len(graph.layers)]
+    return regroup(graph, [graph.layers[start:end] for start, end in pairwise(bounds)])
+
+
+def regroup(graph: Graph, members: Sequence[Sequence[Layer]], prefix: str = "group") -> list[Graph]:
+    """A graph for each list of layers. The lists must cover the graph, in an order that can run."""
+    last_reader = {
+        t: index for index, layers in enumerate(members) for x in layers for t in x.activations
+    }
+    last_reader |= dict.fromkeys(graph.outputs, len(members))
     model_inputs = {tensor: rank for rank, tensor in enumerate(graph.inputs)}
     model_outputs = {tensor: rank for rank, tensor in enumerate(graph.outputs)}
-    bounds = [0, *sorted(ends.values()), len(graph.layers)]
+    holders: dict[Tensor, int] = {}
     groups = []
-    for index, (start, end) in enumerate(pairwise(bounds)):
-        layers = graph.layers[start:end]
+    for index, layers in enumerate(members):
+        for state in (state for layer in layers for state in layer.states):
+            if holders.setdefault(state, index) != index:
+                raise InputError(
+                    f"The state {state.name!r} would be in two groups. Keep its layers together."
+                )
         written = dict.fromkeys(t for layer in layers for t in layer.outputs)
         read = dict.fromkeys(t for layer in layers for t in layer.activations)
         inputs = [t for t in read if t not in written]
-        outputs = [t for t in written if last_reader.get(t, -1) >= end]
+        outputs = [t for t in written if last_reader.get(t, -1) > index]
         groups.append(
             Graph(
-                f"group_{index}",
-                layers,
+                f"{prefix}_{index}",
+                tuple(layers),
                 _in_model_order(inputs, model_inputs),
                 _in_model_order(outputs, model_outputs),
                 graph.subgraphs,

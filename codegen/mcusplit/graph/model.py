@@ -48,6 +48,8 @@ class Tensor:
     """Keeps its values from one inference to the next."""
     initial: Array | None = field(default=None, repr=False)
     """What state starts from, if not from real zero."""
+    trained: Quantization | None = None
+    """For a float tensor, the int8 quantisation that training gave it."""
     open_axes: tuple[int, ...] = ()
     """Those whose size the file left open, so that `shape` has only its guess."""
 
@@ -98,7 +100,7 @@ class Options:
 @dataclass(frozen=True, eq=False)
 class Layer:
     number: int
-    """Position in the source model, which is how users name it."""
+    """Position in the source model, which is how users name it. Neighbours may share one."""
     operator: str
     """A TFLite operator name, or the name of a custom operator."""
     inputs: tuple[Tensor | None, ...]
@@ -110,6 +112,8 @@ class Layer:
     """Set, if only to no bytes, for custom operators alone."""
     intermediates: tuple[Tensor, ...] = ()
     """Tensors that only carry the quantisation of an operator's inner steps."""
+    name: str = ""
+    """What the source calls it, where layers have names."""
 
     @property
     def activations(self) -> tuple[Tensor, ...]:
@@ -119,6 +123,16 @@ class Layer:
     @property
     def states(self) -> tuple[Tensor, ...]:
         return tuple(t for t in self.inputs if t is not None and t.is_state)
+
+    @property
+    def weights(self) -> tuple[Tensor, ...]:
+        """Plain integer constants are shapes and axes, not something learnt."""
+        constants = (t for t in self.inputs if t is not None and t.data is not None)
+        return tuple(t for t in constants if t.quantization or t.dtype.kind == "f")
+
+    @property
+    def weight_bytes(self) -> int:
+        return sum(tensor.size_bytes for tensor in self.weights)
 
     @property
     def label(self) -> str:

@@ -47,7 +47,7 @@ class Lowering:
         merges = {
             x: self._merges[x]
             for x in group.layers
-            if x in self._merges and self._merges[x].replaced[0] in members
+            if x in self._merges and members.issuperset(self._merges[x].replaced)
         }
         replaced = {layer for merge in merges.values() for layer in merge.replaced}
         actions = []

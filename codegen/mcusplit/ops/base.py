@@ -56,6 +56,10 @@ class Operation(ABC):
         State is among the sources, and is changed in place.
         """
 
+    def estimate(self, *values: Array) -> Sequence[Array]:
+        """As `run`, but floats may be added in whatever order is fastest."""
+        return self.run(*values)
+
     @property
     def domain(self) -> Domain | None:
         return None

@@ -53,22 +53,28 @@ class Convolution(Operation):
         return replace(self, sources=(source,), window=window)
 
     def run(self, *values: Array) -> list[Array]:
+        return [self.finish.apply(self.sums(values[0], in_order=self.output.dtype == FLOAT32))]
+
+    def estimate(self, *values: Array) -> list[Array]:
+        return [self.finish.apply(self.sums(values[0]))]
+
+    def sums(self, values: Array, *, in_order: bool = False) -> Array:
+        """[pixel, output channel], before the bias."""
         # float64 holds the integer sums exactly, and multiplies far faster than int64.
-        is_real = self.output.dtype == FLOAT32
-        dtype = FLOAT32 if is_real else np.dtype(np.float64)
-        image = values[0].astype(dtype) - self.sources[0].zero_point
+        dtype = FLOAT32 if self.output.dtype == FLOAT32 else np.dtype(np.float64)
+        image = values.astype(dtype) - self.sources[0].zero_point
         image = image.reshape(*self.window.input_shape(self.groups), -1)
         weights = self.weights.astype(dtype).reshape(self.groups, -1, *self.weights.shape[1:])
         sums = np.zeros((*self.window.output_shape(self.groups), weights.shape[1]), dtype)
         for y, x, fed, read in self.window.tap_regions():
-            if is_real:  # One product at a time, so that the sums round as the kernels' do.
+            if in_order:  # One product at a time, so that the sums round as the kernels' do.
                 for channel in range(weights.shape[-1]):
                     sums[fed] += image[read][..., channel, None] * weights[:, :, y, x, channel]
             elif self.groups == 1:
                 sums[fed][..., 0, :] += image[read][..., 0, :] @ weights[0, :, y, x].T
             else:
                 sums[fed] += np.einsum("nhwgi,goi->nhwgo", image[read], weights[:, :, y, x])
-        return [self.finish.apply(sums.reshape(-1, self.output_channels))]
+        return sums.reshape(-1, self.output_channels)
 
 
 def _is_symmetric(weights: Tensor) -> bool:

@@ -1,6 +1,7 @@
 """Layers with state: LSTM and SVDF."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -66,17 +67,26 @@ class Lstm(Operation):
         )
 
     def run(self, *values: Array) -> list[Array]:
+        outputs = [hidden.copy() for hidden, _ in self._steps(*values)]
+        return [np.stack(outputs, 0 if self.time_major else 1)]
+
+    def cell_history(self, inputs: Array, last_cell: Array) -> Array:
+        """Every value that the cell takes from a fresh start, and this one too, for calibration."""
+        starts = (state.starting_values for state in self.sources[1:])
+        return np.concatenate(
+            [last_cell.ravel(), *(cell.flatten() for _, cell in self._steps(inputs, *starts))]
+        )
+
+    def _steps(self, *values: Array) -> Iterator[tuple[Array, Array]]:
         sequence = values[0] if self.time_major else values[0].swapaxes(0, 1)
         hidden, cell = (state.reshape(sequence.shape[1], -1) for state in values[1:])
-        outputs = []
         for step in sequence:
             gates = self.from_input.apply(step, self.sources[0]) + self.from_hidden.apply(
                 hidden, self.sources[1]
             )
             update = self._real_update if self.output.dtype == FLOAT32 else self._integer_update
             cell[...], hidden[...] = update(gates, cell)
-            outputs.append(hidden.copy())
-        return [np.stack(outputs, 0 if self.time_major else 1)]
+            yield hidden, cell
 
     def _real_update(self, gates: Array, cell: Array) -> tuple[Array, Array]:
         logistic, tanh = REAL_FUNCTIONS["LOGISTIC"], REAL_FUNCTIONS["TANH"]

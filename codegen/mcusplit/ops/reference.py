@@ -14,20 +14,23 @@ class OutOfDomainError(InputError):
     """An input led to a value that some layer is not defined for."""
 
 
-def evaluate(operation: Operation, values: Mapping[Tensor, Array]) -> dict[Tensor, Array]:
+def evaluate(
+    operation: Operation, values: Mapping[Tensor, Array], *, estimates: bool = False
+) -> dict[Tensor, Array]:
+    run = operation.estimate if estimates else operation.run
     sources = [values[t] if t.data is None else t.data for t in operation.sources]
     # Float models may pass through infinities, as they do on the device.
     with np.errstate(all="ignore"):
         return {
             tensor: np.asarray(result).astype(tensor.dtype, order="C").reshape(tensor.shape)
-            for tensor, result in zip(operation.outputs, operation.run(*sources), strict=True)
+            for tensor, result in zip(operation.outputs, run(*sources), strict=True)
         }
 
 
 class Reference:
-    def __init__(self, graph: Graph, *, keeps_state: bool = True) -> None:
+    def __init__(self, graph: Graph, *, keeps_state: bool = True, estimates: bool = False) -> None:
         self.operations = interpret_all(graph)
-        self._keeps_state = keeps_state
+        self._keeps_state, self._estimates = keeps_state, estimates
         self._states = {state: state.starting_values for state in graph.states()}
 
     def run(
@@ -48,7 +51,7 @@ class Reference:
                     f"An input takes {layer.label} outside its domain, such as the root of a negative "
                     "number, division by zero or an index out of range. Check the inputs."
                 )
-            values |= evaluate(operation, values)
+            values |= evaluate(operation, values, estimates=self._estimates)
         if self._keeps_state:
             self._states = states
         return values

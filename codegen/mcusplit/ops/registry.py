@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.errors import InputError
+from mcusplit.errors import UnsupportedError
 from mcusplit.graph import FLOAT32, INT8, INT16, DType, Graph, Layer
 from mcusplit.ops import (
     binary,
@@ -178,7 +178,7 @@ def interpret_all(graph: Graph) -> dict[Layer, Operation]:
         except Unsupported as problem:
             problems.append(f"  {layer.label} {problem}")
     if problems:
-        raise InputError(
+        raise UnsupportedError(
             "\n".join(
                 [
                     f"{graph.name} has layers that mcusplit cannot run:",

@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcusplit.board import Board
-from mcusplit.errors import InputError
-from mcusplit.graph import Cut, Graph, Layer, all_cuts, split
-from mcusplit.ops import Unsupported, interpret
-from mcusplit.partition.placement import place
+from mcusplit.frontends import Source
+from mcusplit.graph import Cut, Layer, all_cuts
+from mcusplit.partition.placement import Placement
+from mcusplit.quantization import QuantizationReport
 
 
 @dataclass(frozen=True)
 class LayerSummary:
     number: int
     operator: str
+    name: str
+    outputs: list[str]
     output_shapes: list[tuple[int, ...]]
     parameters: int
     parameter_bytes: int
@@ -38,58 +39,58 @@ class Analysis:
     name: str
     layers: list[LayerSummary]
     cuts: list[Cut]
+    ranking: list[int]
+    """The cuts, from the one that the fewest elements cross."""
     split_at: list[int]
     devices: list[DeviceEstimate]
     fits: bool | None
     """None when no board was named."""
     problem: str | None
+    quantization: QuantizationReport | None
 
 
-def analyze_graph(graph: Graph, boards: Sequence[Board], split_at: Sequence[int]) -> Analysis:
-    split(graph, split_at)  # A bad cut is an error with or without boards.
-    layers = [_summarize(layer) for layer in graph.layers]
-    devices, problem = [], None
-    try:
-        if boards:
-            placement = place(graph, boards, split_at)
-            split_at = placement.split_at
-            devices = [
-                DeviceEstimate(
-                    device.board.name,
-                    [group.graph.name for group in device.groups.values()],
-                    device.flash_bytes,
-                    device.board.flash_bytes,
-                    device.ram_bytes,
-                    device.board.ram_bytes,
-                    device.arena_bytes,
-                )
-                for device in placement.devices
-            ]
-            placement.require_fit()
-    except InputError as error:
-        problem = str(error)
-    fits = problem is None if boards else None
-    return Analysis(graph.name, layers, all_cuts(graph), sorted(split_at), devices, fits, problem)
-
-
-def _summarize(layer: Layer) -> LayerSummary:
-    macs, unsupported = 0, None
-    try:
-        macs = interpret(layer).macs
-    except Unsupported as problem:
-        unsupported = str(problem)
-    # Plain integer constants are shapes and axes, not something learnt.
-    learnt = [
-        t
-        for t in layer.inputs
-        if t and t.data is not None and (t.quantization or t.dtype.kind == "f")
+def analyze_source(
+    source: Source,
+    split_at: Sequence[int],
+    placement: Placement | None,
+    problem: str | None,
+    quantization: QuantizationReport | None,
+) -> Analysis:
+    cuts = all_cuts(source.outline)
+    devices = [
+        DeviceEstimate(
+            device.board.name,
+            [group.graph.name for group in device.groups.values()],
+            device.flash_bytes,
+            device.board.flash_bytes,
+            device.ram_bytes,
+            device.board.ram_bytes,
+            device.arena_bytes,
+        )
+        for device in (placement.devices if placement else ())
     ]
+    return Analysis(
+        source.outline.name,
+        [_summarize(source, layer) for layer in source.outline.layers],
+        cuts,
+        [cut.after for cut in sorted(cuts, key=lambda cut: (cut.elements, cut.after))],
+        list(split_at),
+        devices,
+        problem is None if placement or problem else None,
+        problem,
+        quantization,
+    )
+
+
+def _summarize(source: Source, layer: Layer) -> LayerSummary:
     return LayerSummary(
         layer.number,
         layer.operator,
+        layer.name,
+        [tensor.name for tensor in layer.outputs],
         [tensor.shape for tensor in layer.outputs],
-        sum(tensor.elements for tensor in learnt),
-        sum(tensor.size_bytes for tensor in learnt),
-        macs,
-        unsupported,
+        sum(tensor.elements for tensor in layer.weights),
+        layer.weight_bytes,
+        source.macs(layer),
+        source.unsupported(layer),
     )

@@ -23,6 +23,10 @@ class Placement:
     split_at: tuple[int, ...]
     devices: tuple[Device, ...]
 
+    @property
+    def groups(self) -> list[Graph]:
+        return [schedule.graph for device in self.devices for schedule in device.groups.values()]
+
     def require_fit(self) -> None:
         problems = [
             f"  device {index} ({device.board.name}) {shortage}"
@@ -56,14 +60,16 @@ class _Fitter:
         )
 
 
-def place(graph: Graph, boards: Sequence[Board], split_at: Sequence[int] = ()) -> Placement:
-    """The result may not fit; see `Placement.require_fit`."""
+def place(
+    graph: Graph, boards: Sequence[Board], given: Sequence[Graph] = (), split_at: Sequence[int] = ()
+) -> Placement:
+    """Places the given groups, or makes its own. The result may not fit; see `Placement.require_fit`."""
     if not 0 < len(boards) <= MAX_DEVICES:
         raise InputError(
             f"Name 1 to {MAX_DEVICES} boards with --board. `mcusplit boards` lists them."
         )
     fitter = _Fitter(graph)
-    if not split_at and len(boards) > 1:
+    if not given and len(boards) > 1:
         split_at = _fill_in_turn(graph, boards, fitter)
         if len(split_at) + 1 < len(boards):
             notice(
@@ -71,7 +77,7 @@ def place(graph: Graph, boards: Sequence[Board], split_at: Sequence[int] = ()) -
                 "Give --split-at to use them all."
             )
             boards = boards[: len(split_at) + 1]
-    groups = dict(enumerate(split(graph, split_at)))
+    groups = dict(enumerate(given or split(graph, split_at)))
     if len(boards) == 1:
         devices = [fitter.device(boards[0], groups)]
     elif len(boards) == len(groups):

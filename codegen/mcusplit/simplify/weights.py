@@ -4,8 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcusplit.graph import FLOAT32, INT8, Graph, Layer, Tensor
-from mcusplit.progress import notice
+from mcusplit.graph import FLOAT32, INT8, UINT8, Graph, Layer, Quantization, Tensor
 
 HYBRID_OPERATORS = (
     "BATCH_MATMUL",
@@ -18,8 +17,8 @@ HYBRID_OPERATORS = (
 )
 
 
-def widen_weights(graph: Graph) -> Graph:
-    """Returns the same graph if there are none."""
+def widen_weights(graph: Graph) -> tuple[Graph, bool]:
+    """The same graph if there are none; and whether it was a hybrid model."""
     wide: dict[Tensor, Tensor] = {}
     unpacked: dict[Tensor | None, Tensor] = {}
     layers = []
@@ -34,13 +33,15 @@ def widen_weights(graph: Graph) -> Graph:
                     wide[tensor] = _widen(tensor, tensor.name)
             inputs = tuple(tensor and wide.get(tensor, tensor) for tensor in inputs)
         layers.append(replace(layer, inputs=inputs))
-    if wide:
-        notice(
-            f"{graph.name} is a hybrid model, with int8 weights in float layers. It runs as float, "
-            "so those weights take four times the flash. Convert it with a representative dataset "
-            "to get int8 throughout."
-        )
-    return replace(graph, layers=tuple(layers)) if wide or unpacked else graph
+    return replace(graph, layers=tuple(layers)) if wide or unpacked else graph, bool(wide)
+
+
+def as_int8(tensor: Tensor) -> Quantization | None:
+    """An 8-bit tensor's quantisation, for int8 values."""
+    if tensor.quantization is None or tensor.dtype.itemsize != 1:
+        return None
+    shift = 128 * (tensor.dtype == UINT8)
+    return replace(tensor.quantization, zero_points=tensor.quantization.zero_points - shift)
 
 
 def _is_packed(tensor: Tensor) -> bool:
@@ -67,4 +68,4 @@ def _widen(tensor: Tensor, name: str) -> Tensor:
         values -= quantization.zero_points.reshape(along_axis)
         with np.errstate(over="ignore"):
             values *= quantization.scales.reshape(along_axis)
-    return Tensor(name, tensor.shape, FLOAT32, data=values)
+    return Tensor(name, tensor.shape, FLOAT32, data=values, trained=as_int8(tensor))

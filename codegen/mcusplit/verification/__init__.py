@@ -7,16 +7,5 @@ from mcusplit.verification.compare import (
     Verification,
     verify_project,
 )
-from mcusplit.verification.samples import Samples, load_samples
-from mcusplit.verification.seeded import seeded_samples
 
-__all__ = [
-    "DeviceResult",
-    "Difference",
-    "Samples",
-    "Tolerance",
-    "Verification",
-    "load_samples",
-    "seeded_samples",
-    "verify_project",
-]
+__all__ = ["DeviceResult", "Difference", "Tolerance", "Verification", "verify_project"]

@@ -13,13 +13,14 @@ from mcusplit.board import Qemu
 from mcusplit.building import measure_image
 from mcusplit.errors import DeviceResetError, InputError
 from mcusplit.frontends import Model, load_model
-from mcusplit.graph import FLOAT32, Array, Tensor
+from mcusplit.graph import Array, Tensor
 from mcusplit.link import Session, connect
 from mcusplit.link.session import Inference
 from mcusplit.plan import REFERENCE_FILE, DevicePlan, GroupPlan, Plan
 from mcusplit.progress import Progress, notice
+from mcusplit.quantization import QuantizationReport
+from mcusplit.samples import Samples
 from mcusplit.verification.expected import expected_values
-from mcusplit.verification.samples import Samples
 
 ATTEMPTS_AFTER_RESET = 2
 
@@ -30,6 +31,17 @@ class Tolerance:
 
     rtol: float = 1e-4
     atol: float = 1e-5
+
+    def __post_init__(self) -> None:
+        if not (0 <= self.rtol < np.inf and 0 <= self.atol < np.inf):
+            raise InputError("--rtol and --atol must be finite and not negative.")
+
+    def differs(self, returned: Array, right: Array) -> Array:
+        """NaN differs from everything."""
+        if right.dtype.kind != "f":
+            return np.asarray(returned != right)
+        with np.errstate(all="ignore"):
+            return ~np.isclose(returned, right, self.rtol, self.atol)
 
 
 @dataclass(frozen=True)
@@ -73,6 +85,7 @@ class Verification:
     devices: list[DeviceResult]
     outputs: dict[str, Array] = field(repr=False)
     """What the devices returned for each model output, with samples on the first axis."""
+    quantization: QuantizationReport | None = None
 
 
 @dataclass
@@ -131,7 +144,7 @@ def verify_project(
         for device, tally in zip(plan.devices, relay.tallies, strict=True)
     ]
     ok = all(device.difference is None for device in devices)
-    named = {tensor.name: array for tensor, array in outputs.items()}
+    named = {t.name: plan.samples.in_source_layout(t.name, array) for t, array in outputs.items()}
     return Verification(ok, samples.count, expected.reference, devices, named)
 
 
@@ -200,15 +213,10 @@ class _Relay:
     def _compare(
         self, sample: int, group: GroupPlan, tensor: Tensor, returned: Array, right: Array
     ) -> Difference | None:
-        rtol, atol = self._tolerance.rtol, self._tolerance.atol
+        differs = self._tolerance.differs(returned, right)
+        if not differs.any():
+            return None
         with np.errstate(all="ignore"):
-            differs = (
-                ~np.isclose(returned, right, rtol, atol)
-                if tensor.dtype == FLOAT32
-                else returned != right
-            )
-            if not differs.any():
-                return None
             largest = np.asarray(np.abs(returned.astype(np.float64) - right))[differs].max()
         return Difference(
             sample, group.name, tensor.name, tensor.elements, int(differs.sum()), float(largest)

@@ -13,8 +13,8 @@ from mcusplit.graph import Array, Graph, Layer, Tensor, all_cuts, split
 from mcusplit.ops import Reference
 from mcusplit.ops.registry import LITERT, NUMPY, TFLM, judge_of
 from mcusplit.progress import notice
+from mcusplit.samples import Samples
 from mcusplit.verification.judges import Bench, JudgeFailure, is_installed
-from mcusplit.verification.samples import Samples
 
 JUDGE_NAMES = {
     TFLM: "the tflite-micro wheel",

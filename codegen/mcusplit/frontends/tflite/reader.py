@@ -53,6 +53,11 @@ def read_tensor_indices(content: bytes) -> dict[str, int]:
     return {name: index for index, name in enumerate(names)}
 
 
+def read_signature(content: bytes) -> dict[str, str]:
+    """The tensor behind each name in the signature of a file that was read before."""
+    return dict(_Reader(content).read_signature())
+
+
 def _vector(table: Any, field: str) -> Array:
     if getattr(table, f"{field}IsNone")():
         return np.zeros(0, np.int32)
@@ -78,16 +83,21 @@ class _Reader:
         # Nothing here uses these, but they can be the part of the file that is cut off.
         for index in range(self._spend(self._model.OperatorCodesLength())):
             self._model.OperatorCodes(index).Version()
-        return replace(main, name=name, subgraphs=tuple(others), aliases=self._read_aliases())
+        return replace(
+            main,
+            name=name,
+            subgraphs=tuple(others),
+            aliases={name: key for key, name in self.read_signature()},
+        )
 
-    def _read_aliases(self) -> dict[str, str]:
+    def read_signature(self) -> list[tuple[str, str]]:
         if not self._model.SignatureDefsLength() or self._model.SignatureDefs(0).SubgraphIndex():
-            return {}
+            return []
         signature, subgraph = self._model.SignatureDefs(0), self._model.Subgraphs(0)
         names = self.read_names(subgraph)
         entries = [signature.Inputs(i) for i in range(self._spend(signature.InputsLength()))]
         entries += [signature.Outputs(i) for i in range(self._spend(signature.OutputsLength()))]
-        return {names[entry.TensorIndex()]: self._text(entry.Name()) for entry in entries}
+        return [(self._text(entry.Name()), names[entry.TensorIndex()]) for entry in entries]
 
     def read_names(self, subgraph: Any) -> list[str]:
         names: dict[str, None] = {}

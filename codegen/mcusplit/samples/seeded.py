@@ -10,7 +10,7 @@ from mcusplit.ops import Reference
 from mcusplit.ops.base import Domain
 from mcusplit.ops.movement import Copy, Reshape
 from mcusplit.ops.reference import OutOfDomainError
-from mcusplit.verification.samples import Samples
+from mcusplit.samples.given import Samples
 
 DEFAULT_SAMPLE_COUNT = 8
 PATTERNS = ("uniform", "narrow", "wide", "extremes", "wave")
@@ -57,6 +57,21 @@ def seeded_samples(
 
     attempts = [first_sound_attempt(index) for index in range(count)] if domains else None
     return Samples(count, lambda index: make(index, attempts[index] if attempts else 0))
+
+
+def plain_samples(graph: Graph, count: int) -> Samples:
+    """For a graph of unknown operators. Integers may be indices, so they are 0 or 1."""
+
+    def make(index: int) -> dict[Tensor, Array]:
+        random = np.random.default_rng(index)
+        return {
+            tensor: _draw(tensor, [], "uniform", False, random)
+            if tensor.dtype == FLOAT32 or tensor.quantization
+            else np.asarray(random.integers(0, 2, tensor.shape), tensor.dtype)
+            for tensor in graph.inputs
+        }
+
+    return Samples(count, make)
 
 
 def _limits_on_inputs(reference: Reference, domains: list[Domain]) -> dict[Tensor, list[Domain]]:

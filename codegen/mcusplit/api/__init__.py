@@ -1,0 +1,22 @@
+"""The Python API: one function for each command. See docs/python-api.md."""
+
+from mcusplit.api.devices import build, run, verify
+from mcusplit.api.environment import boards, doctor
+from mcusplit.api.models import analyze, generate, segment, split
+from mcusplit.samples import Preprocessing
+from mcusplit.segments import Partition, Segment
+
+__all__ = [
+    "Partition",
+    "Preprocessing",
+    "Segment",
+    "analyze",
+    "boards",
+    "build",
+    "doctor",
+    "generate",
+    "run",
+    "segment",
+    "split",
+    "verify",
+]

@@ -1,0 +1,179 @@
+"""The functions that work on a model and need no device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Unpack
+
+from mcusplit.api.options import Job, ModelOptions, PathName, load_boards
+from mcusplit.board import Board
+from mcusplit.conversion import Converted
+from mcusplit.emit import Project, c_identifier, render_groups, render_project, replacing_project
+from mcusplit.emit.groups import groups_folder, source_files, tflite_files
+from mcusplit.errors import DoesNotFitError, InputError, UnsupportedError
+from mcusplit.graph import Array
+from mcusplit.ops import interpret_all
+from mcusplit.partition import Placement, place
+from mcusplit.partition.analysis import Analysis, analyze_source
+from mcusplit.plan import Plan
+from mcusplit.progress import Progress, no_progress, notice
+from mcusplit.quantization import QuantizationReport
+from mcusplit.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
+from mcusplit.samples.seeded import plain_samples
+from mcusplit.segments import Partition
+from mcusplit.verification import Tolerance
+from mcusplit.verification.chain import ChainCheck, check_source_files, check_tflite_files
+
+CHAIN_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Written:
+    plan: Plan
+    quantization: QuantizationReport | None
+    checks: Sequence[ChainCheck] = ()
+
+    @property
+    def ok(self) -> bool:
+        return all(check.ok for check in self.checks)
+
+
+def segment(model: object, **options: Unpack[ModelOptions]) -> Partition:
+    """The model in the segments that the options cut, or in one."""
+    job = Job.open(model, options)
+    return Partition(job.source, job.grouping)
+
+
+def analyze(
+    model: object,
+    boards: Sequence[str] = (),
+    *,
+    progress: Progress = no_progress,
+    **options: Unpack[ModelOptions],
+) -> Analysis:
+    """Lists the layers and cuts, and says whether the model fits the boards."""
+    known, job = load_boards(boards), Job.open(model, options)
+    placement, problem, report = None, None, None
+    try:
+        if known or job.calibrating.calibration is not None:
+            converted = job.convert(progress)
+            report = converted.quantization
+            placement = _place(job, converted, known) if known else None
+        if placement:
+            placement.require_fit()
+    except (UnsupportedError, DoesNotFitError) as error:
+        problem = str(error)
+    split_at = placement.split_at if placement else job.grouping.split_at
+    return analyze_source(job.source, split_at, placement, problem, report)
+
+
+def split(
+    model: object,
+    output: PathName,
+    *,
+    verify: bool = True,
+    inputs: Data | None = None,
+    rtol: float = Tolerance.rtol,
+    atol: float = Tolerance.atol,
+    progress: Progress = no_progress,
+    **options: Unpack[ModelOptions],
+) -> Written:
+    """Writes each group as files, and runs those in a chain against the model. It takes any operator."""
+    job, folder, tolerance = Job.open(model, options), Path(output), Tolerance(rtol, atol)
+    source, groups, converted = job.source, job.grouping.groups, None
+    try:
+        converted = job.convert(progress)
+    except UnsupportedError as error:
+        if source.group_folder is None or job.calibrating.calibration is not None:
+            raise
+        notice(f"Only groups/{source.group_folder} is written, as {error}")
+    files, own_paths = source_files(source, groups)
+    files |= tflite_files(converted.groups) if converted else {}
+    # Samples are read before anything is written, so that bad ones lose nothing.
+    own_samples = _source_samples(job, inputs) if verify and own_paths else []
+    samples = _converted_samples(converted, inputs) if verify and converted else None
+    project = render_groups(source.outline, job.grouping, files, converted)
+    with replacing_project(folder, project):
+        pass
+    checks = []
+    if own_samples:
+        progress("Checking the groups", 0, 1)
+        checks.append(
+            check_source_files(
+                source, groups, [folder / path for path in own_paths], own_samples, tolerance
+            )
+        )
+    if converted and samples:
+        paths = [
+            folder / groups_folder(groups) / "tflite" / f"{group.name}.tflite" for group in groups
+        ]
+        checks.append(check_tflite_files(converted, paths, samples, tolerance))
+    return Written(project.plan, converted.quantization if converted else None, checks)
+
+
+def _source_samples(job: Job, inputs: Data | None) -> list[dict[str, Array]]:
+    outline = job.source.outline
+    if inputs is None or job.calibrating.preprocessing.is_declared or Path(str(inputs)).is_dir():
+        samples = plain_samples(
+            outline, CHAIN_SAMPLES
+        )  # Raw data is prepared for the converted model only.
+    else:
+        samples = load_samples(outline, inputs, SampleFormat(job.calibrating.preprocessing))
+    return [{tensor.name: values for tensor, values in sample.items()} for sample in samples]
+
+
+def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | None:
+    graph = converted.model.graph
+    try:
+        interpret_all(graph)
+    except UnsupportedError:
+        notice("The groups were not run, as some of their layers are not supported.")
+        return None
+    if inputs is None:
+        return seeded_samples(graph, CHAIN_SAMPLES, keeps_state=converted.state == "keep")
+    return load_samples(graph, inputs, converted.format)
+
+
+def generate(
+    model: object,
+    boards: Sequence[str],
+    output: PathName,
+    *,
+    name: str | None = None,
+    progress: Progress = no_progress,
+    **options: Unpack[ModelOptions],
+) -> Written:
+    """Writes the PlatformIO project."""
+    project, converted = render(model, boards, name, options, progress)
+    with replacing_project(Path(output), project):
+        return Written(project.plan, converted.quantization)
+
+
+def render(
+    model: object,
+    boards: Sequence[str],
+    name: str | None,
+    options: ModelOptions,
+    progress: Progress,
+) -> tuple[Project, Converted]:
+    if name is not None and name != c_identifier(name):
+        raise InputError(
+            f"{name!r} cannot be a prefix for C symbols. Try --name {c_identifier(name)}."
+        )
+    known, job = load_boards(boards), Job.open(model, options)
+    converted = job.convert(progress)
+    placement = _place(job, converted, known)
+    placement.require_fit()
+    # The planner's own cuts fall between converted layers, which the source's format cannot express.
+    is_cut_as_given = len(placement.groups) == len(job.grouping.groups)
+    files = source_files(job.source, job.grouping.groups)[0] if is_cut_as_given else {}
+    return render_project(
+        placement, converted, name or c_identifier(converted.model.graph.name), files
+    ), converted
+
+
+def _place(job: Job, converted: Converted, boards: Sequence[Board]) -> Placement:
+    if job.grouping.is_chosen:
+        return place(converted.model.graph, boards, converted.groups, job.grouping.split_at)
+    placement = place(converted.model.graph, boards)
+    return placement if job.source.group_folder is None else replace(placement, split_at=())

@@ -1,0 +1,77 @@
+"""The keyword arguments that several functions share."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, TypedDict, TypeVar
+
+from mcusplit.board import Board, load_board
+from mcusplit.conversion import (
+    Calibrating,
+    Converted,
+    Cuts,
+    Grouping,
+    State,
+    choose_groups,
+    convert,
+)
+from mcusplit.errors import InputError
+from mcusplit.frontends import Loading, Source, open_source
+from mcusplit.progress import Progress
+from mcusplit.samples import Data, Preprocessing
+from mcusplit.segments import Partition
+
+PathName = str | os.PathLike[str]
+_Part = TypeVar("_Part", Cuts, Calibrating, Loading)
+
+
+class ModelOptions(TypedDict, total=False):
+    split_at: Sequence[int]
+    auto: int | None
+    parts: int | None
+    config: PathName | None
+    per_layer: bool
+    calibration: Data | None
+    labels: Data | None
+    preprocessing: Preprocessing
+    state: State | None
+    input_shapes: Mapping[str, Sequence[int]]
+    allow_code: bool
+    custom_objects: PathName | None
+    providers: Sequence[str]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A model that has been opened and cut."""
+
+    source: Source
+    grouping: Grouping
+    calibrating: Calibrating
+
+    @staticmethod
+    def open(model: object, options: ModelOptions) -> "Job":
+        for unknown in options.keys() - ModelOptions.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {unknown!r}")
+        cuts, loading = _part(Cuts, options), _part(Loading, options)
+        if loading.custom_objects and not loading.allow_code:
+            raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
+        if isinstance(model, Partition):
+            if cuts.given():
+                raise InputError(
+                    "A Partition has its cuts already. Refine them with its own methods."
+                )
+            return Job(model._source, model._grouping, _part(Calibrating, options))
+        source = open_source(model, loading)
+        return Job(source, choose_groups(source, cuts), _part(Calibrating, options))
+
+    def convert(self, progress: Progress) -> Converted:
+        return convert(self.source, self.grouping, self.calibrating, progress)
+
+
+def _part(kind: type[_Part], options: Mapping[str, Any]) -> _Part:
+    return kind(**{each.name: options[each.name] for each in fields(kind) if each.name in options})
+
+
+def load_boards(names: Sequence[str]) -> list[Board]:
+    return [load_board(os.fspath(name)) for name in ([names] if isinstance(names, str) else names)]

@@ -1,0 +1,312 @@
+"""From a source and the user's choices to a model in groups: cut, convert, check, quantise."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from mcusplit.errors import ConversionError, InputError
+from mcusplit.frontends import Lowered, Model, Source
+from mcusplit.graph import Array, Graph, Layer, all_cuts, regroup, split
+from mcusplit.graph.grouping import Region, balanced_cuts, parts_between, smallest_cuts
+from mcusplit.ops import Reference
+from mcusplit.progress import Progress, notice
+from mcusplit.quantization import (
+    NeedsCalibration,
+    QuantizationReport,
+    is_float,
+    measure_error,
+    quantize,
+)
+from mcusplit.samples import (
+    Data,
+    Preprocessing,
+    SampleFormat,
+    Samples,
+    load_labels,
+    load_samples,
+    seeded_samples,
+)
+from mcusplit.samples.files import read_json
+from mcusplit.simplify import fold_constants
+
+State = Literal["keep", "reset"]
+RANDOM_CALIBRATION_SAMPLES = 32
+LOPSIDED_SHARE = 1.6
+"""Times an even share of the weights."""
+# Of the largest value. Where a model rounds to 8 bits, a last bit can become a whole step.
+IMPORT_TOLERANCE = 1e-3
+ROUNDING_IMPORT_TOLERANCE = 0.05
+
+
+@dataclass(frozen=True)
+class Cuts:
+    split_at: Sequence[int] = ()
+    auto: int | None = None
+    parts: int | None = None
+    config: str | os.PathLike[str] | None = None
+    per_layer: bool = False
+
+    def given(self) -> list[str]:
+        stated = {
+            **vars(self),
+            "split_at": list(self.split_at) or None,
+            "per_layer": self.per_layer or None,
+        }
+        return [name for name, value in stated.items() if value is not None]
+
+
+@dataclass(frozen=True)
+class Grouping:
+    """Groups of a source's outline."""
+
+    groups: Sequence[Graph]
+    split_at: tuple[int, ...] = ()
+    """Empty unless the groups follow one another in the order of the layers."""
+    is_chosen: bool = True
+    """False where the user left the cuts to the planner."""
+
+
+def choose_groups(source: Source, cuts: Cuts) -> Grouping:
+    outline = source.outline
+    chosen = cuts.given()
+    if len(chosen) > 1:
+        raise InputError(
+            f"{' and '.join('--' + name.replace('_', '-') for name in chosen)} exclude each "
+            "other. Give one."
+        )
+    if cuts.config is not None:
+        return Grouping(regroup(outline, parts_between(outline, _read_regions(Path(cuts.config)))))
+    split_at = list(cuts.split_at)
+    if cuts.per_layer:
+        split_at = [cut.after for cut in all_cuts(outline)]
+    elif cuts.auto is not None:
+        split_at = smallest_cuts(outline, cuts.auto)
+    elif cuts.parts is not None:
+        split_at = balanced_cuts(
+            outline, cuts.parts, {first.number for first, _ in _fusions(source)}
+        )
+    groups = split(outline, split_at)
+    if cuts.per_layer:
+        groups = regroup(outline, [group.layers for group in groups], "layer")
+    if cuts.auto is not None:
+        _report_shares(groups)
+    return Grouping(groups, tuple(sorted(split_at)), bool(chosen))
+
+
+def _report_shares(groups: Sequence[Graph]) -> None:
+    weights = np.array([sum(layer.weight_bytes for layer in group.layers) for group in groups])
+    shares = weights / max(weights.sum(), 1)
+    text = f"The groups hold {', '.join(f'{share:.1%}' for share in shares)} of the weights."
+    is_lopsided = shares.max() * len(groups) > LOPSIDED_SHARE or not shares.min()
+    notice(text + f" That is lopsided; --parts {len(groups)} balances them." * bool(is_lopsided))
+
+
+def _fusions(source: Source) -> list[tuple[Layer, Layer]]:
+    writers = {tensor: layer for layer in source.outline.layers for tensor in layer.outputs}
+    pairs = (
+        (writers.get(tensor), layer)
+        for layer in source.outline.layers
+        for tensor in layer.activations
+    )
+    return [
+        (first, second) for first, second in pairs if first and source.blocks_fusion(first, second)
+    ]
+
+
+def _read_regions(path: Path) -> list[Region]:
+    values = read_json(path)
+    compiler = values.get("compiler") if isinstance(values, dict) else None
+    parts = compiler.get("sub_configs") if isinstance(compiler, dict) else None
+    if not parts or not isinstance(parts, list):
+        raise InputError(
+            f"{path} lists no parts. Write them under compiler.sub_configs; see docs/splitting.md."
+        )
+
+    def names(index: int, key: str) -> list[str]:
+        found = parts[index].get(key) if isinstance(parts[index], dict) else None
+        found = [found] if isinstance(found, str) else found
+        if (
+            not found
+            or not isinstance(found, list)
+            or not all(isinstance(name, str) for name in found)
+        ):
+            raise InputError(
+                f"Part {index} of {path} needs {key!r}, as a list of tensor names in quotes."
+            )
+        return found
+
+    return [
+        (names(index, "start_tensor_names"), names(index, "end_tensor_names"))
+        for index in range(len(parts))
+    ]
+
+
+@dataclass(frozen=True)
+class Calibrating:
+    calibration: Data | None = None
+    """Samples, or "random"."""
+    labels: Data | None = None
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    state: State | None = None
+
+
+@dataclass(frozen=True)
+class Converted:
+    model: Model
+    groups: Sequence[Graph]
+    """Of the model's graph."""
+    grouping: Grouping
+    format: SampleFormat
+    state: State
+    quantization: QuantizationReport | None
+
+
+def convert(
+    source: Source, grouping: Grouping, options: Calibrating, progress: Progress
+) -> Converted:
+    if options.state not in (None, "keep", "reset"):
+        raise InputError(f"--state is keep or reset, not {options.state!r}.")
+    if options.labels is not None and options.calibration is None:
+        raise InputError("--labels goes with --calibration: one label for each of its samples.")
+    _warn_of_blocked_fusions(source, grouping)
+    is_imported = source.group_folder is not None
+    if is_imported:
+        progress("Converting", 0, 1)
+    lowered = source.lower(grouping.groups)
+    model, format = lowered.model, SampleFormat(options.preprocessing, dict(lowered.axes))
+    if is_imported:
+        graph = fold_constants(model.graph)
+        model = Model(graph, graph)
+        _check_import(source, graph, format)
+        progress("Converting", 1, 1)
+    options.preprocessing.check(model.graph)
+    state = options.state or ("reset" if lowered.keeps_state is False else "keep")
+    if options.state is None and lowered.keeps_state is None and model.graph.states():
+        notice(
+            f"{model.graph.name} has state, which lasts from one inference to the next as it does in "
+            "TFLM. Give --state reset to start each inference afresh, or --state keep to silence this."
+        )
+    model, report = _quantized(model, is_imported, options, format, state == "keep", progress)
+    return Converted(
+        model, _groups_of(model.graph, lowered, grouping), grouping, format, state, report
+    )
+
+
+def _warn_of_blocked_fusions(source: Source, grouping: Grouping) -> None:
+    holders = {layer: group for group in grouping.groups for layer in group.layers}
+    blocked = [
+        (first, second)
+        for first, second in _fusions(source)
+        if holders[first] is not holders[second]
+    ]
+    if blocked:
+        first, second = blocked[0]
+        notice(
+            f"A cut keeps {first.label} and {second.label} from fusing"
+            + f", and {len(blocked) - 1} more do the like" * (len(blocked) > 1)
+            + ". The model is converted with the cut in place, which costs time and a rounding; "
+            f"cutting after layer {second.number} avoids that."
+        )
+
+
+def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph]:
+    members: list[list[Layer]] = [[] for _ in grouping.groups]
+    for layer in graph.layers:
+        members[lowered.group_of[layer.number]].append(layer)
+    for group in (
+        group for group, layers in zip(grouping.groups, members, strict=True) if not layers
+    ):
+        raise InputError(
+            f"{group.name} only works out constants, so a board would have nothing to do. Move its cut."
+        )
+    return regroup(graph, members, grouping.groups[0].name.split("_")[0])
+
+
+def _check_import(source: Source, graph: Graph, format: SampleFormat) -> None:
+    (sample,) = seeded_samples(graph, 1)
+    ours = Reference(graph, estimates=True).run(sample)
+    theirs = source.runner(source.outline)(
+        {t.name: format.in_source_layout(t.name, sample[t][None])[0] for t in graph.inputs}
+    )
+    rounds = any(layer.operator == "QUANTIZE" for layer in graph.layers)
+    for tensor, original in zip(graph.outputs, source.outline.outputs, strict=True):
+        own = format.in_source_layout(
+            tensor.name, (ours[tensor] if tensor.data is None else tensor.data)[None]
+        )[0]
+        if (error := relative_difference(own, theirs[original.name])) > (
+            ROUNDING_IMPORT_TOLERANCE if rounds else IMPORT_TOLERANCE
+        ):
+            raise ConversionError(
+                f"Converted, {graph.name} differs from the original by {error:.2%} in "
+                f"{original.name!r}, so "
+                "nothing was written. Check for layers that act at random or only in training; "
+                "otherwise this is a fault in mcusplit, which converting to .tflite yourself avoids."
+            )
+
+
+def relative_difference(ours: Array, right: Array) -> float:
+    """As a share of the largest right value. It is infinite where shapes or NaNs differ."""
+    counts = np.isfinite(right)
+    if ours.shape != right.shape or not np.isfinite(ours[counts]).all():
+        return np.inf
+    true = right[counts].astype(np.float64)
+    return float(
+        np.abs(ours[counts] - true).max(initial=0) / max(np.abs(true).max(initial=0), 1e-6)
+    )
+
+
+def _quantized(
+    model: Model,
+    is_imported: bool,
+    options: Calibrating,
+    format: SampleFormat,
+    keeps_state: bool,
+    progress: Progress,
+) -> tuple[Model, QuantizationReport | None]:
+    graph, data = model.graph, options.calibration
+    if not is_float(graph):
+        if data is not None:
+            notice(f"{graph.name} is quantised already, so --calibration changes nothing.")
+        return model, None
+    if data is None:
+        if is_imported and any(layer.operator == "QUANTIZE" for layer in graph.layers):
+            try:
+                quantized = quantize(graph, None)
+            except NeedsCalibration:
+                pass
+            else:
+                notice(
+                    f"{graph.name} becomes int8 with the scales that it was trained or exported with."
+                )
+                return Model(quantized, quantized), None
+        why = (
+            " is a hybrid model, with int8 weights in float layers. It runs as float"
+            if model.is_hybrid
+            else " stays float32"
+        )
+        notice(
+            f"{graph.name}{why}. For int8, with a quarter of the weights' size, give "
+            "--calibration with typical inputs."
+        )
+        return model, None
+    samples = _calibration_samples(graph, data, format, keeps_state)
+    labels = None if options.labels is None else load_labels(options.labels, samples.count)
+    quantized = quantize(graph, samples, keeps_state=keeps_state, progress=progress)
+    return Model(quantized, quantized), measure_error(
+        graph, quantized, samples, labels, keeps_state, progress
+    )
+
+
+def _calibration_samples(
+    graph: Graph, data: Data, format: SampleFormat, keeps_state: bool
+) -> Samples:
+    if isinstance(data, np.ndarray | Mapping) or os.fspath(data) != "random":
+        return load_samples(graph, data, format)
+    notice(
+        "--calibration random is for sizing only: the model's answers on real inputs will be poor."
+    )
+    return seeded_samples(graph, RANDOM_CALIBRATION_SAMPLES, keeps_state=keeps_state)

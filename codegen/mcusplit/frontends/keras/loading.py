@@ -1,0 +1,86 @@
+"""Loads Keras files. Each Keras rejects some files of the other, so both are used."""
+
+import contextlib
+import importlib
+import runpy
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from mcusplit.errors import InputError, McusplitError
+from mcusplit.frontends.model import model_of
+from mcusplit.frontends.source import Loading, Source, TfliteSource
+
+MESSAGE_LENGTH = 400
+
+
+@contextlib.contextmanager
+def explained(action: str, advice: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Keras and TensorFlow raise every kind of exception, with very long messages."""
+    try:
+        yield
+    except McusplitError:
+        raise
+    except Exception as error:
+        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
+        telling = [line for line in lines if line.startswith("TF Select ops") or "error:" in line]
+        reason = " ".join(telling[-1:] or lines)[:MESSAGE_LENGTH]
+        raise kind(f"Cannot {action}: {reason or type(error).__name__}\n{advice}") from error
+
+
+def keras_module(major_version: int) -> Any:
+    return importlib.import_module("keras" if major_version == 3 else "tf_keras")
+
+
+def load_keras(path: Path, major_version: int, loading: Loading) -> Any:
+    keras = keras_module(major_version)
+    with explained(
+        f"load {path}", "For classes of your own, give --allow-code --custom-objects FILE.py."
+    ):
+        custom = runpy.run_path(str(loading.custom_objects)) if loading.custom_objects else {}
+        custom = {
+            name: each
+            for name, each in custom.items()
+            if callable(each) and not name.startswith("_")
+        }
+        with _under_its_usual_suffix(path) as named:
+            return keras.models.load_model(
+                str(named), custom, compile=False, safe_mode=not loading.allow_code
+            )
+
+
+@contextlib.contextmanager
+def _under_its_usual_suffix(path: Path) -> Iterator[Path]:
+    """Keras goes by the name, and early releases wrote HDF5 as .keras."""
+    suffix = path.suffix if path.is_dir() else ".keras" if zipfile.is_zipfile(path) else ".h5"
+    if path.suffix == suffix:
+        yield path
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            yield Path(shutil.copy(path, Path(folder, f"model{suffix}")))
+
+
+def plain_saved_model(path: Path, loading: Loading) -> Source:
+    """It has no layers to count, so its cuts go by the operators that the converter makes."""
+    with explained(
+        f"convert {path}", "Export it with one serving signature of TFLite's operators."
+    ):
+        module = tf.saved_model.load(str(path))
+        signature = module.signatures.get("serving_default") or next(
+            iter(module.signatures.values())
+        )
+        stated = signature.structured_input_signature[1]
+        specs = {
+            name: tf.TensorSpec(
+                loading.input_shape(name, spec.shape.as_list(), list(stated)), spec.dtype, name
+            )
+            for name, spec in stated.items()
+        }
+        function = tf.function(lambda **inputs: signature(**inputs)).get_concrete_function(**specs)
+        content = tf.lite.TFLiteConverter.from_concrete_functions([function], module).convert()
+    return TfliteSource(model_of(content, path.resolve()))

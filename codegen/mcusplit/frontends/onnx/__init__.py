@@ -1,0 +1,1 @@
+"""ONNX models: split as they are, for any operator, or imported into the graph."""

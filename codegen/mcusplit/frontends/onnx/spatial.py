@@ -1,0 +1,211 @@
+"""ONNX operators on images. One-dimensional ones become images of a single row."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.frontends.onnx.importer import Importer, Node, Value, channels_last
+from mcusplit.graph import FLOAT32, Tensor
+from mcusplit.ops.base import require
+from mcusplit.ops.window import SAME, VALID
+
+Borders = list[tuple[int, int]]
+
+
+@dataclass(frozen=True)
+class _Geometry:
+    image: Tensor
+    output_shape: tuple[int, ...]
+    kernel: list[int]
+    strides: list[int]
+    dilations: list[int]
+    leading: list[int] | None
+    """The padding before each axis; None where the node asks for SAME_UPPER."""
+
+    @staticmethod
+    def of(importer: Importer, node: Node, kernel: Sequence[int]) -> "_Geometry":
+        count, mode = len(kernel), node.settings.get("auto_pad", "NOTSET")
+        require(count in (1, 2), "works on three spatial axes")
+        require(mode != "SAME_LOWER", "uses SAME_LOWER padding")
+        axes = channels_last(count + 2)
+
+        def two(values: Sequence[int], filler: int) -> list[int]:
+            return [filler] * (2 - count) + list(values[:count])
+
+        def as_image(shape: Sequence[int]) -> tuple[int, ...]:
+            return (shape[0], *two(shape[1:-1], 1), shape[-1])
+
+        source = importer.value(node.inputs[0], axes).tensor
+        return _Geometry(
+            importer.reshape(source, as_image(source.shape)),
+            as_image(importer.output_shape(node, axes)),
+            two(kernel, 1),
+            two(node.settings.get("strides", [1, 1]), 1),
+            two(node.settings.get("dilations", [1, 1]), 1),
+            None if mode == "SAME_UPPER" else two(node.settings.get("pads", [0, 0]), 0),
+        )
+
+    def padding(self) -> tuple[int, Borders]:
+        """TFLite's padding mode, and the borders that must be added first for it to agree."""
+        borders, is_same = [], True
+        for axis in (0, 1):
+            inputs, outputs, stride = (
+                self.image.shape[axis + 1],
+                self.output_shape[axis + 1],
+                self.strides[axis],
+            )
+            overhang = (
+                (outputs - 1) * stride + (self.kernel[axis] - 1) * self.dilations[axis] + 1 - inputs
+            )
+            before = max(overhang, 0) // 2 if self.leading is None else self.leading[axis]
+            borders.append((before, max(overhang - before, 0)))
+            is_same &= outputs == -(-inputs // stride) and before == max(overhang, 0) // 2
+        return (SAME, [(0, 0)] * 2) if is_same else (VALID, borders)
+
+    def padded(self, importer: Importer, borders: Borders, value: float = 0) -> Tensor:
+        if not any(map(any, borders)):
+            return self.image
+        sizes = np.array([(0, 0), *borders, (0, 0)])
+        inputs = [
+            self.image,
+            importer.constant(sizes),
+            *[importer.constant(value, FLOAT32)] * bool(value),
+        ]
+        return importer.emit("PADV2" if value else "PAD", inputs, self.image.shape + sizes.sum(1))
+
+    def options(self, padding: int) -> dict[str, int]:
+        return {"padding": padding, "stride_h": self.strides[0], "stride_w": self.strides[1]}
+
+
+def _result(importer: Importer, node: Node, image: Tensor) -> Value:
+    axes = channels_last(len(importer.output_shape(node)))
+    return Value(importer.reshape(image, importer.output_shape(node, axes)), axes)
+
+
+def conv(importer: Importer, node: Node) -> Value:
+    weights = importer.array(node, 1, "weights")
+    require(weights.dtype == FLOAT32, f"computes with {weights.dtype}")
+    shape = _Geometry.of(importer, node, weights.shape[2:])
+    weights = weights.reshape(*weights.shape[:2], *shape.kernel)
+    bias = importer.constant(
+        importer.array(node, 2, "bias", np.zeros(shape.output_shape[3])), FLOAT32
+    )
+    mode, borders = shape.padding()
+    options = shape.options(mode) | {
+        "dilation_h_factor": shape.dilations[0],
+        "dilation_w_factor": shape.dilations[1],
+    }
+    operator, table, order = "CONV_2D", "Conv2DOptions", (0, 2, 3, 1)
+    if node.settings.get("group", 1) == shape.image.shape[3] > 1:
+        operator, table, order = "DEPTHWISE_CONV_2D", "DepthwiseConv2DOptions", (1, 2, 3, 0)
+        options["depth_multiplier"] = len(weights) // shape.image.shape[3]
+    filters = importer.constant(
+        weights.transpose(order), FLOAT32, importer.trained(node.inputs[1], 0, order.index(0))
+    )
+    image = importer.emit(
+        operator,
+        [shape.padded(importer, borders), filters, bias],
+        shape.output_shape,
+        table,
+        **options,
+    )
+    return _result(importer, node, image)
+
+
+def conv_transpose(importer: Importer, node: Node) -> Value:
+    """Computes the whole output, and then crops it as the node's padding says."""
+    weights = importer.array(node, 1, "weights")
+    shape = _Geometry.of(importer, node, weights.shape[2:])
+    is_plain = (
+        node.settings.get("group", 1) == 1
+        and shape.dilations == [1, 1]
+        and "output_shape" not in node.settings
+    )
+    require(is_plain and shape.leading is not None, "has groups, dilation or automatic padding")
+    assert shape.leading is not None
+    weights = weights.reshape(*weights.shape[:2], *shape.kernel).transpose(1, 2, 3, 0)
+    filters = importer.constant(weights, FLOAT32, importer.trained(node.inputs[1], 1, 0))
+    bias = importer.constant(importer.array(node, 2, "bias", np.zeros(len(weights))), FLOAT32)
+    whole = list(shape.output_shape)
+    for axis in (0, 1):
+        spread = (shape.image.shape[axis + 1] - 1) * shape.strides[axis] + shape.kernel[axis]
+        whole[axis + 1] = max(spread, shape.leading[axis] + whole[axis + 1])
+    inputs = [importer.constant(whole), filters, shape.image, bias]
+    image = importer.emit(
+        "TRANSPOSE_CONV", inputs, whole, "TransposeConvOptions", **shape.options(VALID)
+    )
+    if image.shape != shape.output_shape:
+        bounds = importer.constant([0, *shape.leading, 0]), importer.constant(shape.output_shape)
+        image = importer.emit("SLICE", [image, *bounds], shape.output_shape)
+    return _result(importer, node, image)
+
+
+def pool(importer: Importer, node: Node) -> Value:
+    shape = _Geometry.of(importer, node, node.settings["kernel_shape"])
+    require(
+        shape.dilations == [1, 1] and not any(node.outputs[1:]), "has dilation, or returns indices"
+    )
+    mode, borders = shape.padding()
+    if node.operator == "MaxPool":
+        operator, image = "MAX_POOL_2D", shape.padded(importer, borders, -np.inf)
+    elif node.settings.get("count_include_pad") and any(pads := node.settings.get("pads", ())):
+        require(
+            not node.settings.get("ceil_mode"), "both counts its padding and rounds its size up"
+        )
+        borders = [(0, 0)] * (2 - len(pads) // 2) + list(
+            zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True)
+        )
+        operator, image, mode = "AVERAGE_POOL_2D", shape.padded(importer, borders), VALID
+    else:
+        require(not any(map(any, borders)), "leaves uneven padding out of its average")
+        operator, image = "AVERAGE_POOL_2D", shape.image
+    options = shape.options(mode) | {
+        "filter_height": shape.kernel[0],
+        "filter_width": shape.kernel[1],
+    }
+    return _result(
+        importer,
+        node,
+        importer.emit(operator, [image], shape.output_shape, "Pool2DOptions", **options),
+    )
+
+
+def resize(importer: Importer, node: Node) -> Value:
+    require(len(importer.output_shape(node)) == 4, "resizes something other than an image")
+    axes = channels_last(4)
+    image, shape = importer.value(node.inputs[0], axes).tensor, importer.output_shape(node, axes)
+    for index in range(1, len(node.inputs)):
+        importer.array(node, index, "sizes")
+    mode, placing = (
+        node.settings.get("mode", "nearest"),
+        node.settings.get(
+            "coordinate_transformation_mode", "half_pixel" if importer.opset >= 11 else "asymmetric"
+        ),
+    )
+    rounding = node.settings.get("nearest_mode", "round_prefer_floor")
+    is_whole = all(new % old == 0 for new, old in zip(shape, image.shape, strict=True))
+    centres = placing in ("half_pixel", "pytorch_half_pixel")
+    is_nearest = mode == "nearest" and (
+        (placing == "asymmetric" and (rounding == "floor" or importer.opset < 11))
+        or (centres and is_whole and rounding.startswith("round"))
+    )
+    is_linear = (
+        mode == "linear"
+        and (centres or placing in ("asymmetric", "align_corners"))
+        and not node.settings.get("antialias")
+    )
+    require(
+        (is_nearest or is_linear) and (shape[0], shape[3]) == (image.shape[0], image.shape[3]),
+        f"resizes as {mode} with {placing}",
+    )
+    operator, table = (
+        ("RESIZE_BILINEAR", "ResizeBilinearOptions")
+        if is_linear
+        else ("RESIZE_NEAREST_NEIGHBOR", "ResizeNearestNeighborOptions")
+    )
+    options = {"align_corners": placing == "align_corners", "half_pixel_centers": centres}
+    return Value(
+        importer.emit(operator, [image, importer.constant(shape[1:3])], shape, table, **options),
+        axes,
+    )

@@ -1,0 +1,16 @@
+"""Inputs for a model: the user's, in whatever form they keep them, or seeded ones."""
+
+from mcusplit.samples.format import Preprocessing, SampleFormat
+from mcusplit.samples.given import Data, Samples, load_labels, load_samples
+from mcusplit.samples.seeded import DEFAULT_SAMPLE_COUNT, seeded_samples
+
+__all__ = [
+    "DEFAULT_SAMPLE_COUNT",
+    "Data",
+    "Preprocessing",
+    "SampleFormat",
+    "Samples",
+    "load_labels",
+    "load_samples",
+    "seeded_samples",
+]

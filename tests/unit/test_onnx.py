@@ -1,0 +1,367 @@
+import json
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, helper
+from onnxruntime import quantization
+
+import mcusplit
+from mcusplit.frontends import load_model
+from mcusplit.frontends.onnx.operators import CONVERTERS
+from mcusplit.ops import Reference
+from mcusplit.samples import load_samples
+from support.environment import cli, cli_json
+from support.onnx_models import OnnxBuilder, residual_cnn, run_onnx
+
+
+def imported(path, folder, **options):
+    plan = mcusplit.generate(path, ["host"], folder / "out", **options).plan
+    return load_model(folder / "out" / "reference.tflite").graph, plan
+
+
+def run_imported(graph, plan, samples):
+    (source,), (output,) = graph.inputs, graph.outputs
+    fed = load_samples(graph, samples, plan.samples)
+    stored = np.stack([Reference(graph).run(sample)[output] for sample in fed])
+    assert source.name == "x"
+    return (plan.samples.in_source_layout(output.name, stored) - np.float32(output.zero_point)) * (
+        output.scale or 1
+    )
+
+
+def test_a_cnn_arrives_fused_and_without_transposes(tmp_path):
+    path = residual_cnn().save(tmp_path)
+    graph, plan = imported(path, tmp_path)
+    work = [
+        layer.operator
+        for layer in graph.layers
+        if layer.operator not in ("RESHAPE", "PAD", "PADV2")
+    ]
+    assert work == [
+        "CONV_2D",
+        "MAX_POOL_2D",
+        "DEPTHWISE_CONV_2D",
+        "CONV_2D",
+        "ADD",
+        "FULLY_CONNECTED",
+        "SOFTMAX",
+    ]
+    assert graph.inputs[0].shape == (1, 16, 16, 3)
+    samples = np.random.default_rng(1).normal(size=(3, 3, 16, 16))
+    np.testing.assert_allclose(
+        run_imported(graph, plan, samples), run_onnx(path, samples), atol=1e-5
+    )
+
+
+def elementwise(net, x):
+    for operator in (
+        "Abs",
+        "Sqrt",
+        "Neg",
+        "Elu",
+        "Exp",
+        "HardSwish",
+        "Tanh",
+        "Sigmoid",
+        "HardSigmoid",
+        "Identity",
+        "Dropout",
+    ):
+        x = net.node(operator, x)
+    x = net.node(
+        "LeakyRelu",
+        net.node("Sub", 0.6, net.node("Cast", net.node("Pow", x, 2.0), to=TensorProto.FLOAT)),
+        alpha=0.3,
+    )
+    x = net.node("PRelu", net.node("Mul", x, net.weights(6, 1, 1)), net.weights(6, 1, 1))
+    x = net.node("Max", net.node("Min", net.node("Div", x, 0.3), net.weights(10)), -0.5)
+    return net.node("Clip", x, -0.1, 0.2)
+
+
+def pieces(net, x):
+    a, b = net.node("Split", x, [2, 4], axis=1, outputs=2)
+    b = net.node("Slice", b, [3, 0], [-99, 99], [1, 2], [-2, 1])
+    return net.node("Gather", net.node("Concat", b, a, axis=1), [3, -1, 0], axis=3)
+
+
+CASES = {
+    "elementwise": elementwise,
+    "pieces": pieces,
+    "uneven padding": lambda n, x: n.conv(
+        x, 6, 4, 2, 3, pads=[0, 2, 1, 0], strides=[2, 1], dilations=[1, 2], group=2
+    ),
+    "same padding": lambda n, x: n.conv(x, 6, 12, 2, 2, auto_pad="SAME_UPPER", group=6),
+    "transposed": lambda n, x: n.node(
+        "ConvTranspose",
+        x,
+        n.weights(6, 3, 3, 3),
+        strides=[2, 2],
+        pads=[1] * 4,
+        output_padding=[1, 1],
+    ),
+    "max pool, rounded up": lambda n, x: n.node(
+        "MaxPool", n.node("Sub", x, 9.0), kernel_shape=[3, 3], strides=[2, 2], ceil_mode=1
+    ),
+    "average with padding": lambda n, x: n.node(
+        "AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4, count_include_pad=1
+    ),
+    "average without padding": lambda n, x: n.node(
+        "AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4
+    ),
+    "global pools": lambda n, x: n.node(
+        "Flatten", n.node("Add", n.node("GlobalAveragePool", x), n.node("GlobalMaxPool", x))
+    ),
+    "reductions": lambda n, x: n.node(
+        "ReduceMax",
+        n.node("ReduceSum", n.node("ReduceMean", x, axes=[2], keepdims=0), [1]),
+        axes=[-1],
+    ),
+    "flattened output": lambda n, x: n.node("Relu", n.node("Flatten", x)),
+    "softmax over channels": lambda n, x: n.node(
+        "LogSoftmax", n.node("Softmax", x, axis=1), axis=2
+    ),
+    "bilinear": lambda n, x: n.node("Resize", x, "", [1.0, 1.0, 2.0, 2.0], mode="linear"),
+    "nearest": lambda n, x: n.node(
+        "Resize",
+        x,
+        "",
+        "",
+        [1, 6, 16, 30],
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    ),
+    "pads": lambda n, x: n.node(
+        "Pad",
+        n.node("Pad", x, [0, 0, 2, 1, 0, 0, 1, 0], mode="reflect"),
+        [0, 1, 0, 0, 0, 0, 0, 2],
+        1.5,
+    ),
+    "channel shuffle": lambda n, x: n.node(
+        "Reshape",
+        n.node("Transpose", n.node("Reshape", x, [1, 2, 3, 8, 10]), perm=[0, 2, 1, 3, 4]),
+        [1, 6, 8, 10],
+    ),
+    "matrix products": lambda n, x: n.node(
+        "MatMul",
+        n.node("MatMul", x, n.weights(10, 5)),
+        n.node("Transpose", n.node("MatMul", x, n.weights(10, 5)), perm=[0, 1, 3, 2]),
+    ),
+    "one dimension": lambda n, x: n.node(
+        "MaxPool",
+        n.conv(n.node("Squeeze", n.node("ReduceMean", x, axes=[2]), [2]), 6, 4, 3, pads=[2, 0]),
+        kernel_shape=[2],
+    ),
+}
+
+
+def case_model(name):
+    net = OnnxBuilder(3, 8, 10)
+    CASES[name](net, net.conv("x", 3, 6, 3, 3, pads=[1] * 4))
+    return net
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_an_import_agrees_with_onnxruntime_in_float_and_int8(name, tmp_path):
+    path = case_model(name).save(tmp_path)
+    samples = np.random.default_rng(1).normal(size=(3, 3, 8, 10))
+    expected = run_onnx(path, samples)
+    np.testing.assert_allclose(
+        run_imported(*imported(path, tmp_path), samples), expected, rtol=1e-4, atol=1e-5
+    )
+    rounded = run_imported(*imported(path, tmp_path, calibration=samples), samples)
+    assert np.sqrt(np.square(rounded - expected).mean() / np.square(expected).mean()) < 0.08
+
+
+def test_every_converter_has_a_case():
+    nets = [residual_cnn(), *map(case_model, CASES)]
+    used = {node.op_type for net in nets for node in net.nodes} | {
+        "QuantizeLinear",
+        "DequantizeLinear",
+    }
+    assert set(CONVERTERS) <= used
+
+
+@pytest.mark.parametrize(("activations", "per_channel"), [("QInt8", True), ("QUInt8", False)])
+def test_a_qdq_model_keeps_its_scales(activations, per_channel, tmp_path):
+    net = OnnxBuilder(3, 8, 8)
+    stem = net.node("Relu", net.conv("x", 3, 8, 3, 3, pads=[1] * 4))
+    x = net.node(
+        "MaxPool",
+        net.node("Add", stem, net.conv(stem, 8, 8, 3, 3, pads=[1] * 4)),
+        kernel_shape=[2, 2],
+        strides=[2, 2],
+    )
+    net.linear(net.node("Flatten", x), 128, 10)
+    samples = np.random.default_rng(1).normal(size=(8, 3, 8, 8)).astype(np.float32)
+
+    class Feed(quantization.CalibrationDataReader):
+        batches = ({"x": sample[None]} for sample in samples)
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    path = tmp_path / "qdq.onnx"
+    quantization.quantize_static(
+        net.save(tmp_path),
+        path,
+        Feed(),
+        per_channel=per_channel,
+        activation_type=quantization.QuantType[activations],
+    )
+    graph, plan = imported(path, tmp_path)
+    assert not {"QUANTIZE", "DEQUANTIZE", "TRANSPOSE", "GATHER"} & {
+        layer.operator for layer in graph.layers
+    }
+    stated = {
+        float(scale)
+        for each in onnx.load(path).graph.initializer
+        if "scale" in each.name
+        for scale in onnx.numpy_helper.to_array(each).ravel()
+    }
+    own = {
+        float(scale)
+        for t in graph.tensors()
+        if t.dtype == np.int8
+        for scale in t.quantization.scales
+    }
+    assert own <= stated
+    assert (
+        np.abs(run_imported(graph, plan, samples) - run_onnx(path, samples)).max()
+        <= 1.01 * graph.outputs[0].scale
+    )
+
+
+def test_a_wrong_import_is_caught_against_onnxruntime(tmp_path, monkeypatch):
+    monkeypatch.setitem(CONVERTERS, "Relu", CONVERTERS["Identity"])
+    with pytest.raises(mcusplit.ConversionError, match="differs from the original"):
+        mcusplit.generate(residual_cnn().save(tmp_path), ["host"], tmp_path / "out")
+
+
+def test_open_sizes_need_an_input_shape(tmp_path):
+    net = OnnxBuilder(3, "height", "width")
+    net.conv("x", 3, 4, 3, 3)
+    assert "--input-shape x=" in cli("analyze", net.save(tmp_path), status=2).stderr
+    (layer,) = cli_json("analyze", tmp_path / "net.onnx", "--input-shape", "3,9,12")["layers"]
+    assert (layer["output_shapes"], layer["macs"], layer["parameters"]) == (
+        [[1, 4, 7, 10]],
+        280 * 27,
+        112,
+    )
+
+
+def write_config(folder, *regions):
+    parts = [{"start_tensor_names": starts, "end_tensor_names": ends} for starts, ends in regions]
+    (folder / "config.json").write_text(json.dumps({"compiler": {"sub_configs": parts}}))
+    return folder / "config.json"
+
+
+def test_one_branch_of_a_residual_as_a_part(tmp_path):
+    """What is left over both feeds the part and reads it, so it has to be cut in two."""
+    net = residual_cnn()
+    net.inputs += [
+        helper.make_tensor_value_info(t.name, t.data_type, t.dims) for t in net.initializers
+    ]
+    path = net.save(tmp_path, save_as_external_data=True, size_threshold=100)
+    np.savez(tmp_path / "in.npz", x=np.ones((2, 3, 16, 16), np.float32))
+    config = write_config(tmp_path, (["stem"], ["branch"]))
+    flags = [
+        "--verify",
+        "--input-npz",
+        tmp_path / "in.npz",
+        "--providers",
+        "CPUExecutionProvider",
+        "--rtol",
+        0,
+        "--atol",
+        0,
+    ]
+    result = cli_json(
+        "split",
+        "--model",
+        path,
+        "--config",
+        config,
+        "--output-dir",
+        tmp_path / "out",
+        *flags,
+        "--log",
+        tmp_path / "log",
+    )
+    assert [(g["inputs"], g["outputs"]) for g in result["groups"]] == [
+        (["x"], ["stem"]),
+        (["stem"], ["branch"]),
+        (["stem", "branch"], ["scores"]),
+    ]
+    assert [(check["files"], check["samples"], check["ok"]) for check in result["checks"]] == [
+        ("onnx", 2, True),
+        ("tflite", 2, True),
+    ]
+    folder = tmp_path / "out" / "groups" / "onnx"
+    for part in json.loads((folder / "manifest.json").read_text())["parts"]:
+        assert [each.name for each in onnx.load(folder / part["file"]).graph.input] == part[
+            "inputs"
+        ]
+    assert "in a chain match" in (tmp_path / "log").read_text()
+
+
+def test_an_unlisted_tensor_that_is_needed_later_leaves_the_part(tmp_path):
+    config = write_config(tmp_path, (["x"], ["middle"]), (["middle"], ["joined"]))
+    written = mcusplit.split(residual_cnn().save(tmp_path), tmp_path / "out", config=config)
+    assert written.ok
+    assert [[t.name for t in group.inputs] for group in written.plan.groups] == [
+        ["x"],
+        ["middle", "stem"],
+        ["joined"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("regions", "message"),
+    [
+        ([(["stem"], ["brunch"])], "'brunch'.*Nearest: 'branch'"),
+        ([(["x"], ["middle"]), (["stem"], ["joined"])], "Parts 0 and 1 .* overlap"),
+        ([(["joined"], ["stem"])], "'stem' is not computed from"),
+        ([(["stem", "branch"], ["middle", "joined"])], "need their own outputs"),
+        ([([], ["stem"])], "needs 'start_tensor_names'"),
+    ],
+)
+def test_a_faulty_configuration_says_which_part(regions, message, tmp_path):
+    with pytest.raises(mcusplit.InputError, match=message):
+        mcusplit.split(
+            residual_cnn().save(tmp_path), tmp_path / "out", config=write_config(tmp_path, *regions)
+        )
+
+
+def test_operators_that_no_board_runs_are_split_all_the_same(tmp_path, caplog):
+    net = OnnxBuilder(4)
+    x = net.node("Erf", net.linear("x", 4, 4), name="early")
+
+    def body(operator):
+        output = helper.make_tensor_value_info(operator, TensorProto.FLOAT, None)
+        return helper.make_graph(
+            [helper.make_node(operator, [x], [operator])], operator, [], [output]
+        )
+
+    condition = net.node("Greater", net.node("ReduceSum", net.node("Sin", x), keepdims=0), 0.0)
+    net.node("If", condition, then_branch=body("Cos"), else_branch=body("Neg"))
+    written = mcusplit.split(net.save(tmp_path), tmp_path / "out", split_at=[1, 4])
+    assert [(check.files, check.ok) for check in written.checks] == [("onnx", True)]
+    assert "early" in [tensor.name for tensor in written.plan.groups[2].inputs]
+    with pytest.raises(
+        mcusplit.UnsupportedError, match=r"(?s)node 1 \(Erf\).*node 2 \(Sin\).*node 5 \(If\)"
+    ):
+        mcusplit.generate(tmp_path / "net.onnx", ["host"], tmp_path / "project")
+
+
+def test_split_exits_1_when_the_written_files_differ(tmp_path):
+    net = OnnxBuilder(50)
+    net.node("Add", net.node("RandomUniformLike", "x"), net.node("RandomUniformLike", "x"))
+    assert "DIFFER" in cli("split", net.save(tmp_path), "--split-at", 0, status=1).stdout
+    assert (tmp_path / "net" / "groups" / "onnx" / "group_1.onnx").is_file()
+
+
+def test_a_damaged_file_is_refused(tmp_path):
+    path = residual_cnn().save(tmp_path)
+    path.write_bytes(path.read_bytes()[:3000])
+    assert "Copy or export it again" in cli("analyze", path, status=2).stderr
