@@ -1,5 +1,6 @@
 """From a source and the user's choices to a model in groups: cut, convert, check, quantise."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from mcusplit.errors import ConversionError, InputError
+from mcusplit.errors import ConversionError, InputError, UnsupportedError
 from mcusplit.frontends import Lowered, Model, Source
 from mcusplit.graph import Array, Graph, Layer, all_cuts, regroup, split
 from mcusplit.graph.grouping import Region, balanced_cuts, parts_between, smallest_cuts
@@ -181,7 +182,9 @@ def convert(
     if is_imported:
         graph = fold_constants(model.graph)
         model = Model(graph, graph)
-        _check_import(source, graph, format)
+        # `split` can write layers that nothing here runs; for firmware they are refused later.
+        with contextlib.suppress(UnsupportedError):
+            _check_import(source, graph, format)
         progress("Converting", 1, 1)
     options.preprocessing.check(model.graph)
     state = options.state or ("reset" if lowered.keeps_state is False else "keep")

@@ -260,3 +260,16 @@ def test_the_error_is_no_worse_than_that_of_tensorflows_quantiser(name, high, tm
         )
     print(f"RMS error: ours {errors[0]:.4f}, TensorFlow's {errors[1]:.4f}")
     assert errors[0] <= errors[1]
+
+
+def test_layers_that_no_board_runs_are_still_split(tmp_path):
+    model = keras.Sequential(
+        [keras.Input((4,)), keras.layers.Dense(3, activation=keras.ops.sin), keras.layers.Dense(2)]
+    )
+    written = mcusplit.split(model, tmp_path, split_at=[0], verify=False)
+    assert len(written.plan.groups) == 2
+    assert "SIN" in {
+        x.operator for x in load_model(tmp_path / "groups/tflite/group_0.tflite").graph.layers
+    }
+    with pytest.raises(mcusplit.UnsupportedError, match="SIN"):
+        mcusplit.generate(model, ["host"], tmp_path / "project")

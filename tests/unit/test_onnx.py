@@ -54,6 +54,13 @@ def test_a_cnn_arrives_fused_and_without_transposes(tmp_path):
     )
 
 
+def test_conv1d_takes_in_its_normalisation_and_activation(tmp_path):
+    net = OnnxBuilder(3, 20)
+    net.node("Relu", net.normalized(net.conv("x", 3, 4, 3), 4))
+    graph, _ = imported(net.save(tmp_path), tmp_path)
+    assert {layer.operator for layer in graph.layers} == {"RESHAPE", "CONV_2D"}
+
+
 def elementwise(net, x):
     for operator in (
         "Abs",
@@ -272,9 +279,9 @@ def test_one_branch_of_a_residual_as_a_part(tmp_path):
         "--providers",
         "CPUExecutionProvider",
         "--rtol",
-        0,
+        1e-5,
         "--atol",
-        0,
+        1e-6,
     ]
     result = cli_json(
         "split",

@@ -38,6 +38,8 @@ def test_text_as_people_save_it(name, text, tmp_path):
     ("name", "content", "message"),
     [
         ("a.csv", b"1,2,3\n4,,6\n", "Line 2 .* an empty cell"),
+        ("a.csv", b"x,y,z\n#DIV/0!,2,3\n4,5,6\n", "Line 2 .* '#DIV/0!'"),
+        ("a.csv", b"x,y,z\nNaN,NaN,NaN\n4,5,6\n", "Line 2 .* 'NaN'"),
         ("a.csv", b"1,2,x3\n4,5,6\n", "Line 1 .* 'x3'"),
         ("a.csv", b"1,2,3\nTotal,5,6\n", "Line 2 .* 'Total'"),
         ("a.csv", b"1,234;2;3\n", "decimals or thousands"),

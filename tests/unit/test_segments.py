@@ -77,7 +77,7 @@ def test_segments_at_forks_and_merges_run_like_the_model(tmp_path, wheel):
 
 def test_subdividing_again_and_again():
     halves = mcusplit.segment(shared_model("ad01")).subdivide(count=2)
-    assert [len(each.layers) for each in halves.segments] == [5, 5]
+    assert [each.weight_bytes for each in halves.segments] == [135_712, 135_168]
     small = halves.subdivide(max_weight_bytes=90_000, only=["group_1"])
     assert [each.weight_bytes <= 90_000 for each in small.segments] == [False, True, True]
     finest = small.subdivide(by=lambda segment: segment.layers[:-1])

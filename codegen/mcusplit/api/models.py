@@ -127,7 +127,7 @@ def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | N
     try:
         interpret_all(graph)
     except UnsupportedError:
-        notice("The groups were not run, as some of their layers are not supported.")
+        notice("The tflite groups were not run, as mcusplit does not support some of their layers.")
         return None
     if inputs is None:
         return seeded_samples(graph, CHAIN_SAMPLES, keeps_state=converted.state == "keep")

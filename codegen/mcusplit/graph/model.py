@@ -34,6 +34,11 @@ class Quantization:
     zero_points: NDArray[np.int64]
     axis: int = 0
 
+    def broadcast(self, rank: int) -> tuple[Array, Array]:
+        """The scales and zero points, shaped to broadcast over a tensor with this many axes."""
+        shape = [-1 if axis == self.axis else 1 for axis in range(rank)]
+        return self.scales.reshape(shape), self.zero_points.reshape(shape)
+
 
 @dataclass(frozen=True, eq=False)
 class Tensor:

@@ -105,8 +105,7 @@ OPERATORS: dict[str, Operator] = {
 }
 
 _WAYS_OUT = {
-    "WHILE": "give the model a fixed batch size, so that the converter fuses an LSTM, or build the "
-    "recurrent layer with unroll=True",
+    "WHILE": "give mcusplit the Keras model itself, or build the recurrent layer with unroll=True",
     "TFLite_Detection_PostProcess": "export the detector without it, and decode boxes in your own code",
     "GELU": "use swish or ReLU instead",
 }

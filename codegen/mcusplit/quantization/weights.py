@@ -8,6 +8,7 @@ from mcusplit.graph import INT8, INT32, Array, Quantization, Tensor
 from mcusplit.ops.convolution import Convolution
 from mcusplit.ops.fixedpoint import round_half_away
 from mcusplit.quantization.scales import SMALLEST_SCALE
+from mcusplit.simplify.weights import to_steps
 
 # Leaves room in 32 bits for the sum, also where a tuned kernel doubles it.
 LARGEST_BIAS = 2**28
@@ -17,18 +18,7 @@ def stored(tensor: Tensor, quantization: Quantization) -> Tensor:
     """The int8 twin of an activation, a state or a constant."""
 
     def convert(values: Array | None) -> Array | None:
-        if values is None:
-            return None
-        along_axis = [-1 if axis == quantization.axis else 1 for axis in range(values.ndim)]
-        steps = np.clip(
-            values / quantization.scales.reshape(along_axis).astype(np.float64), -999, 999
-        )
-        return np.asarray(
-            np.clip(
-                round_half_away(steps) + quantization.zero_points.reshape(along_axis), -128, 127
-            ),
-            INT8,
-        )
+        return None if values is None else to_steps(values, quantization, INT8)
 
     return replace(
         tensor,

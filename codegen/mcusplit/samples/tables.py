@@ -13,8 +13,12 @@ from mcusplit.graph import Array
 from mcusplit.progress import notice
 
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+_FAILED_NUMBER = re.compile(r"#\S+[!?]|#N/A|[-+]?(nan|inf)|n/?a|null", re.IGNORECASE)
+# A comment has a space after its mark, which a spreadsheet's #DIV/0! does not.
+_NOT_CONTENT = re.compile(r"\s*(#+(\s|$)|sep=)")
 _COULD_BE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _TYPED_SIGNS = str.maketrans({"\N{MINUS SIGN}": "-", "\N{NO-BREAK SPACE}": " "})
+HEADINGS_SHOWN = 16
 Rows = list[tuple[int, list[str]]]
 
 
@@ -52,6 +56,9 @@ def read_table(path: Path, columns: Sequence[str] = ()) -> Array:
         if any(cells[index : index + 1] not in ([], [""]) for _, cells in body)
     ]
     chosen = [_find_column(path, name, headings, used) for name in columns] or used
+    if not columns and 1 < len(chosen) <= HEADINGS_SHOWN and len(headings) > chosen[-1]:
+        order = ", ".join(headings[index] for index in chosen)
+        notice(f"The columns of {path} are read in the order {order}. --columns chooses another.")
     texts = [(line, [cells[i] if i < len(cells) else "" for i in chosen]) for line, cells in body]
     _check_numbers(path, texts)
     return np.array([[float(cell.replace(",", ".")) for cell in cells] for _, cells in texts])
@@ -59,7 +66,7 @@ def read_table(path: Path, columns: Sequence[str] = ()) -> Array:
 
 def _cells(path: Path) -> Rows:
     lines = io.StringIO(read_text(path).translate(_TYPED_SIGNS), newline=None).read().split("\n")
-    lines = ["" if line.lstrip().startswith(("#", "sep=")) else line for line in lines]
+    lines = ["" if _NOT_CONTENT.match(line) else line for line in lines]
     # A comma may be a decimal mark, so it separates only where nothing else does. Titles do not count.
     numeric = [line for line in lines if re.search(r"\d", line)] or lines
     delimiter = next(
@@ -80,7 +87,9 @@ def _cells(path: Path) -> Rows:
 def _holds_data(cells: list[str]) -> bool:
     """A row with a typing error or a label in it still counts, so that it is not dropped unseen."""
     filled = [cell for cell in cells if cell]
-    return 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in filled) >= len(filled)
+    return 2 * sum(
+        bool(_NUMBER.fullmatch(cell) or _FAILED_NUMBER.fullmatch(cell)) for cell in filled
+    ) >= len(filled)
 
 
 def _find_column(path: Path, name: str, headings: list[str], used: list[int]) -> int:

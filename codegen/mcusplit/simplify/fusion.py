@@ -21,17 +21,32 @@ def fuse(graph: Graph) -> Graph:
     """The graph's outputs keep their values, so nothing is fused across a cut."""
     readers = Counter([*graph.outputs, *(t for layer in graph.layers for t in layer.inputs)])
     layers: list[Layer] = []
-    places: dict[Tensor | None, int] = {}
+    places: dict[Tensor, int] = {}
+
+    def sole_feeder(layer: Layer) -> int | None:
+        sources = layer.activations
+        return places.get(sources[0]) if len(sources) == 1 and readers[sources[0]] == 1 else None
+
     for layer in graph.layers:
-        source = layer.activations[0] if len(layer.activations) == 1 else None
-        place = places.get(source) if readers[source] == 1 else None
-        if place is not None and (fused := _fused(layers[place], layer)):
-            layers[place] = replace(fused, outputs=layer.outputs)
+        place = target = sole_feeder(layer)
+        # Conv1D ends in a reshape, which changes nothing for what acts channel by channel.
+        if place is not None and _keeps_channels(layers[place]):
+            target = sole_feeder(layers[place])
+        if place is not None and target is not None and (fused := _fused(layers[target], layer)):
+            layers[target] = fused
+            layers[place] = replace(layers[place], outputs=layer.outputs)
         else:
             place = len(layers)
             layers.append(layer)
         places |= dict.fromkeys(layer.outputs, place)
     return replace(graph, layers=tuple(layers))
+
+
+def _keeps_channels(layer: Layer) -> bool:
+    return (
+        layer.operator == "RESHAPE"
+        and len({t.shape[-1:] for t in (*layer.activations, *layer.outputs)}) == 1
+    )
 
 
 def _fused(first: Layer, second: Layer) -> Layer | None:
@@ -53,7 +68,10 @@ def _fused(first: Layer, second: Layer) -> Layer | None:
         return None
     output, operand = first.outputs[0], second.weights[0]
     channels = output.shape[-1]
-    if second.outputs[0].shape != output.shape or operand.elements not in (1, *operand.shape[-1:]):
+    if second.outputs[0].elements != output.elements or operand.elements not in (
+        1,
+        *operand.shape[-1:],
+    ):
         return None
     assert operand.data is not None
     values, inputs = np.broadcast_to(operand.data.ravel(), channels), list(first.inputs)

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcusplit.graph import FLOAT32, INT8, UINT8, Graph, Layer, Quantization, Tensor
+from mcusplit.graph import FLOAT32, INT8, UINT8, Array, DType, Graph, Layer, Quantization, Tensor
+from mcusplit.ops.fixedpoint import round_half_away
 
 HYBRID_OPERATORS = (
     "BATCH_MATMUL",
@@ -24,8 +25,10 @@ def widen_weights(graph: Graph) -> tuple[Graph, bool]:
     layers = []
     for layer in graph.layers:
         inputs = tuple(unpacked.get(tensor, tensor) for tensor in layer.inputs)
-        if (packed := _packed_constant(layer)) and layer.outputs[0] not in graph.outputs:
-            unpacked[layer.outputs[0]] = _widen(packed, layer.outputs[0].name)
+        if (constant := _converted_constant(replace(layer, inputs=inputs))) and layer.outputs[
+            0
+        ] not in graph.outputs:
+            unpacked[layer.outputs[0]] = constant
             continue
         if layer.operator in HYBRID_OPERATORS and [t.dtype for t in layer.outputs] == [FLOAT32]:
             for tensor in inputs:
@@ -50,22 +53,37 @@ def _is_packed(tensor: Tensor) -> bool:
     )
 
 
-def _packed_constant(layer: Layer) -> Tensor | None:
-    if layer.operator != "DEQUANTIZE" or len(layer.inputs) != 1 or len(layer.outputs) != 1:
+def _converted_constant(layer: Layer) -> Tensor | None:
+    """The result of a conversion of weights. Quantisation-aware models round theirs in a pair of them."""
+    if len(layer.inputs) != 1 or len(layer.outputs) != 1:
         return None
     source, output = layer.inputs[0], layer.outputs[0]
-    suits = (
-        source and _is_packed(source) and (output.shape, output.dtype) == (source.shape, FLOAT32)
-    )
-    return source if suits else None
+    if source is None or source.data is None or source.shape != output.shape:
+        return None
+    if layer.operator == "DEQUANTIZE" and _is_packed(source) and output.dtype == FLOAT32:
+        return _widen(source, output.name)
+    if (
+        layer.operator == "QUANTIZE"
+        and source.dtype == FLOAT32
+        and output.quantization
+        and output.dtype in (INT8, UINT8)
+    ):
+        return replace(output, data=to_steps(source.data, output.quantization, output.dtype))
+    return None
+
+
+def to_steps(values: Array, quantization: Quantization, dtype: DType) -> Array:
+    scales, zero_points = quantization.broadcast(values.ndim)
+    with np.errstate(all="ignore"):
+        steps = round_half_away(np.clip(np.nan_to_num(values / scales), -999, 999)) + zero_points
+    return np.asarray(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 
 def _widen(tensor: Tensor, name: str) -> Tensor:
     assert tensor.data is not None
     values = tensor.data.astype(np.float32)
     if quantization := tensor.quantization:
-        along_axis = [-1 if axis == quantization.axis else 1 for axis in range(values.ndim)]
-        values -= quantization.zero_points.reshape(along_axis)
+        scales, zero_points = quantization.broadcast(values.ndim)
         with np.errstate(over="ignore"):
-            values *= quantization.scales.reshape(along_axis)
+            values = np.asarray((values - zero_points.astype(np.float32)) * scales)
     return Tensor(name, tensor.shape, FLOAT32, data=values, trained=as_int8(tensor))

@@ -28,14 +28,21 @@ def reset_states(model: Any) -> None:
 
 @contextlib.contextmanager
 def unrolled(model: Any) -> Iterator[None]:
-    settings = [(layer, layer.unroll) for layer in _recurrent_layers(model)]
+    # Keras 2 decides when a layer is made whether it takes a path that ignores `unroll`.
+    wanted = {"unroll": True, "_could_use_gpu_kernel": False}
+    earlier = [
+        (x, name, getattr(x, name))
+        for x in _recurrent_layers(model)
+        for name in wanted
+        if hasattr(x, name)
+    ]
     try:
-        for layer, _ in settings:
-            layer.unroll = True
+        for layer, name, _ in earlier:
+            setattr(layer, name, wanted[name])
         yield
     finally:
-        for layer, unroll in settings:
-            layer.unroll = unroll
+        for layer, name, value in earlier:
+            setattr(layer, name, value)
 
 
 def is_plain_lstm(call: Call) -> bool:

@@ -215,6 +215,8 @@ class KerasSource(Source):
             holder.used = list(function.variables)
             content = tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
         graph = model_of(content, Path(self.outline.name)).graph
+        if graph.subgraphs:
+            raise UnsupportedError(f"{self.outline.name} has a loop or a condition in it. {advice}")
         named = {tensor.name: tensor for tensor in graph.tensors()}
         ends = {key: named[name] for key, name in read_signature(content).items()}
         return {
