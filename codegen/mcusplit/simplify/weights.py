@@ -25,9 +25,8 @@ def widen_weights(graph: Graph) -> tuple[Graph, bool]:
     layers = []
     for layer in graph.layers:
         inputs = tuple(unpacked.get(tensor, tensor) for tensor in layer.inputs)
-        if (constant := _converted_constant(replace(layer, inputs=inputs))) and layer.outputs[
-            0
-        ] not in graph.outputs:
+        constant = _converted_constant(replace(layer, inputs=inputs))
+        if constant and layer.outputs[0] not in graph.outputs:
             unpacked[layer.outputs[0]] = constant
             continue
         if layer.operator in HYBRID_OPERATORS and [t.dtype for t in layer.outputs] == [FLOAT32]:
@@ -58,7 +57,7 @@ def _converted_constant(layer: Layer) -> Tensor | None:
     if len(layer.inputs) != 1 or len(layer.outputs) != 1:
         return None
     source, output = layer.inputs[0], layer.outputs[0]
-    if source is None or source.data is None or source.shape != output.shape:
+    if source is None or source.data is None or output.shape not in (source.shape, ()):
         return None
     if layer.operator == "DEQUANTIZE" and _is_packed(source) and output.dtype == FLOAT32:
         return _widen(source, output.name)
@@ -68,7 +67,11 @@ def _converted_constant(layer: Layer) -> Tensor | None:
         and output.quantization
         and output.dtype in (INT8, UINT8)
     ):
-        return replace(output, data=to_steps(source.data, output.quantization, output.dtype))
+        return replace(
+            output,
+            shape=source.shape,
+            data=to_steps(source.data, output.quantization, output.dtype),
+        )
     return None
 
 
