@@ -65,14 +65,11 @@ class Partition:
             for layer in chain
         }
 
-        def pieces(group: Graph) -> list[list[Layer]]:
-            return [
-                layers
-                for index in dict.fromkeys(map(chains.get, group.layers))
-                if (layers := [x for x in group.layers if chains[x] == index])
-            ]
-
-        return self._with(layers for group in self._grouping.groups for layers in pieces(group))
+        pieces: dict[tuple[Graph, int], list[Layer]] = {}
+        for group in self._grouping.groups:
+            for layer in group.layers:
+                pieces.setdefault((group, chains[layer]), []).append(layer)
+        return self._with(pieces.values())
 
     def subdivide(
         self,

@@ -262,6 +262,29 @@ def test_the_error_is_no_worse_than_that_of_tensorflows_quantiser(name, high, tm
     assert errors[0] <= errors[1]
 
 
+@BOTH
+def test_reshapes_and_dilated_conv1d_with_an_open_batch(library, tmp_path):
+    layers = library.layers
+    convolution = layers.Conv1D(8, 3, padding="causal", dilation_rate=2)
+    steps = [
+        layers.Reshape((24, 3)),
+        convolution,
+        layers.MaxPooling1D(),
+        layers.Flatten(),
+        layers.Dense(4),
+    ]
+    model = library.Sequential([library.Input((72,)), *steps])
+    data = np.random.default_rng(0).normal(size=(8, 72)).astype(np.float32)
+    result = mcusplit.run(
+        model, ["qemu-m4"] * 2, tmp_path, split_at=[1], calibration=data, inputs=data
+    )
+    assert result.ok
+    assert (
+        np.abs(real_outputs(result, tmp_path)[0] - model(data)).max()
+        < 0.05 * np.abs(model(data)).max()
+    )
+
+
 def test_layers_that_no_board_runs_are_still_split(tmp_path):
     model = keras.Sequential(
         [keras.Input((4,)), keras.layers.Dense(3, activation=keras.ops.sin), keras.layers.Dense(2)]

@@ -138,6 +138,13 @@ CASES = {
         coordinate_transformation_mode="asymmetric",
         nearest_mode="floor",
     ),
+    "computed size": lambda n, x: n.node(
+        "Resize",
+        x,
+        "",
+        "",
+        n.node("Concat", n.node("Slice", n.node("Shape", x), [0], [2]), [16, 20], axis=0),
+    ),
     "pads": lambda n, x: n.node(
         "Pad",
         n.node("Pad", x, [0, 0, 2, 1, 0, 0, 1, 0], mode="reflect"),
@@ -236,6 +243,25 @@ def test_a_qdq_model_keeps_its_scales(activations, per_channel, tmp_path):
     assert (
         np.abs(run_imported(graph, plan, samples) - run_onnx(path, samples)).max()
         <= 1.01 * graph.outputs[0].scale
+    )
+
+
+def test_a_trained_scale_still_clamps_where_it_meets_another(tmp_path):
+    """Exporters drop a ReLU whose output is quantised from zero up."""
+    net = OnnxBuilder(6)
+
+    def rounded(x, scale, zero_point):
+        settings = net.constant(scale), net.constant(zero_point, np.int8)
+        return net.node("DequantizeLinear", net.node("QuantizeLinear", x, *settings), *settings)
+
+    x = rounded("x", 0.02, 0)
+    parts = rounded(net.linear(x, 6, 5), 0.01, -128), rounded(net.linear(x, 6, 5), 0.03, 4)
+    rounded(net.node("Concat", *parts, axis=1), 0.025, 0)
+    samples = np.random.default_rng(0).normal(size=(20, 6))
+    graph, plan = imported(net.save(tmp_path), tmp_path)
+    assert {tensor.dtype.name for layer in graph.layers for tensor in layer.outputs} == {"int8"}
+    np.testing.assert_allclose(
+        run_imported(graph, plan, samples), run_onnx(tmp_path / "net.onnx", samples), atol=0.051
     )
 
 

@@ -23,10 +23,10 @@ from mcusplit.quantization.scales import (
     range_of,
     sharing_a_scale,
 )
+from mcusplit.quantization.trained import without_rounding
 from mcusplit.samples import Samples
 from mcusplit.simplify.fusion import CHANNEL_AXES, bias_index
-from mcusplit.simplify.joining import rename, rewire, with_distinct_names
-from mcusplit.simplify.weights import as_int8
+from mcusplit.simplify.joining import rewire, with_distinct_names
 
 __all__ = ["NeedsCalibration", "is_float", "quantize"]
 
@@ -55,10 +55,10 @@ def quantize(
             raise InputError(
                 f"The weights {tensor.name!r} hold NaN or infinity. Check the training run."
             )
-    graph, trained = _without_fake_quantization(graph)
+    calibration = calibrate(graph, samples, keeps_state, progress) if samples else None
+    graph, trained = without_rounding(graph)
     graph = replace(graph, layers=tuple(map(_as_product, graph.layers)))
     operations = interpret_all(graph)
-    calibration = calibrate(graph, samples, keeps_state, progress) if samples else None
     rewriter = _Rewriter(choose_scales(graph, operations, trained, calibration), calibration)
     layers = tuple(
         new for layer, operation in operations.items() for new in rewriter.rewrite(layer, operation)
@@ -67,38 +67,6 @@ def quantize(
         tuple(map(rewriter.twin, tensors)) for tensors in (graph.inputs, graph.outputs)
     )
     return with_distinct_names(replace(graph, layers=layers, inputs=inputs, outputs=outputs))
-
-
-def _without_fake_quantization(graph: Graph) -> tuple[Graph, dict[Tensor, Quantization]]:
-    """Each QUANTIZE and DEQUANTIZE pair becomes a reshape, which costs nothing, and a trained scale."""
-    trained: dict[Tensor, Quantization] = {}
-    unrounded: dict[Tensor, Tensor] = {}
-    layers = []
-    for layer in graph.layers:
-        source, output = (*layer.activations, None)[0], (*layer.outputs, None)[0]
-        if (
-            source
-            and output
-            and layer.operator == "QUANTIZE"
-            and source.dtype == FLOAT32
-            and (scale := as_int8(output))
-        ):
-            unrounded[output] = Tensor(output.name, output.shape, FLOAT32)
-            trained[unrounded[output]] = scale
-        elif layer.operator != "DEQUANTIZE" or source not in unrounded:
-            layers.append(layer)
-            continue
-        layers.append(
-            rewire(
-                replace(rename(*layer.activations, *layer.outputs), number=layer.number), unrounded
-            )
-        )
-    if any(
-        t in unrounded
-        for t in (*graph.outputs, *(t for layer in layers for t in layer.activations))
-    ):
-        return graph, {}  # Integer layers read these, so the pairs are real.
-    return replace(graph, layers=tuple(layers)), trained
 
 
 def _as_product(layer: Layer) -> Layer:
@@ -180,6 +148,16 @@ class _Rewriter:
             own = replace(output, name=f"{output.name}/fixed", quantization=fixed)
             yield replace(quantized, outputs=(own,))
             yield Layer(layer.number, "QUANTIZE", (own,), (output,))
+        elif (
+            layer.operator == "RESHAPE"
+            and len(
+                {(t.scale, t.zero_point) for t in (quantized.activations[0], *quantized.outputs)}
+            )
+            > 1
+        ):
+            yield replace(
+                quantized, operator="QUANTIZE", options=Options()
+            )  # See Trained.roundings.
         else:
             yield quantized
 

@@ -13,6 +13,7 @@ from mcusplit.ops.pooling import Pool
 from mcusplit.ops.recurrent import Lstm
 from mcusplit.ops.resize import Resize
 from mcusplit.quantization.calibration import Calibration, Range, finite_range
+from mcusplit.quantization.trained import Trained
 
 SMALLEST_SCALE = 1e-9
 _KEEP_THE_SCALE = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "RELU6")
@@ -61,63 +62,65 @@ def sharing_a_scale(layer: Layer, operation: Operation) -> list[Tensor]:
 def choose_scales(
     graph: Graph,
     operations: Mapping[Layer, Operation],
-    trained: Mapping[Tensor, Quantization],
+    trained: Trained,
     calibration: Calibration | None,
 ) -> dict[Tensor, Quantization]:
-    import networkx as nx
+    from networkx.utils import UnionFind
 
-    ties: nx.Graph[Tensor] = nx.Graph()
-    ties.add_nodes_from(t for t in graph.tensors() if t.dtype == FLOAT32 and t.data is None)
-    # The steps of an unrolled recurrent layer share their scales, so that its weights are stored once.
-    convolutions = [layer for layer, each in operations.items() if isinstance(each, Convolution)]
-    uses = Counter(layer.inputs[1] for layer in convolutions)
-    first_uses: dict[Tensor | None, Layer] = {}
-    for layer in convolutions:
-        if uses[layer.inputs[1]] > 2 and layer.outputs[0].dtype == FLOAT32:
-            first = first_uses.setdefault(layer.inputs[1], layer)
-            ties.add_edge(operations[first].sources[0], operations[layer].sources[0])
-            ties.add_edge(first.outputs[0], layer.outputs[0])
-    constant_ranges: dict[Tensor, list[Range]] = {}
+    ties = UnionFind(t for t in graph.tensors() if t.dtype == FLOAT32 and t.data is None)
+    seen = (
+        {tensor: [bounds] for tensor, bounds in calibration.ranges.items()} if calibration else {}
+    )
     for layer, operation in operations.items():
-        tied = sharing_a_scale(layer, operation)
-        variables = [tensor for tensor in tied if tensor.data is None]
-        nx.add_path(ties, variables)
-        if variables and isinstance(operation, Copy | Gather):
-            constant_ranges.setdefault(variables[0], []).extend(
-                finite_range(t.data) for t in tied if t.data is not None
-            )
+        tied = [] if layer in trained.roundings else sharing_a_scale(layer, operation)
+        if variables := [tensor for tensor in tied if tensor.data is None]:
+            ties.union(*variables)
+            if isinstance(operation, Copy | Gather):
+                seen.setdefault(variables[0], []).extend(
+                    finite_range(t.data) for t in tied if t.data is not None
+                )
+    for layer, first in _repeats(operations) if not trained.scales else ():
+        ties.union(operations[first].sources[0], operations[layer].sources[0])
+        ties.union(first.outputs[0], layer.outputs[0])
+
+    given = {ties[tensor]: scale for tensor, scale in trained.scales.items()}
+    for layer in (layer for layer, may_share in trained.roundings.items() if may_share):
+        sides = [ties[tensor] for tensor in (*layer.activations, *layer.outputs)]
+        found = [given[side] for side in sides if side in given]
+        if len(set(map(range_of, found))) == 1:
+            ties.union(*sides)
+            given[ties[sides[0]]] = found[0]
 
     fixed = {
         x.outputs[0]: FIXED_OUTPUTS[x.operator] for x in graph.layers if x.operator in FIXED_OUTPUTS
     }
     scales: dict[Tensor, Quantization] = {}
-    for members in nx.connected_components(ties):
-        seen = [bounds for tensor in members for bounds in constant_ranges.get(tensor, [])]
-        if calibration:
-            seen += [calibration.ranges[tensor] for tensor in members]
-        chosen = _choose(
-            [trained[t] for t in members if t in trained],
-            [fixed[t] for t in members if t in fixed],
-            seen,
-            calibration is not None,
-        )
-        scales |= dict.fromkeys(members, chosen)
+    for members in ties.to_sets():
+        ranges = [bounds for tensor in members for bounds in seen.get(tensor, [])]
+        required = [fixed[tensor] for tensor in members if tensor in fixed]
+        chosen = given.get(ties[next(iter(members))])
+        if chosen is None and calibration is None and not required:
+            raise NeedsCalibration
+        scales |= dict.fromkeys(members, chosen or _choose(required, ranges))
     return scales
 
 
-def _choose(
-    trained: list[Quantization], fixed: list[Quantization], seen: list[Range], is_calibrated: bool
-) -> Quantization:
-    def union(ranges: list[Range]) -> Range:
-        return min(low for low, _ in ranges), max(high for _, high in ranges)
+def _repeats(operations: Mapping[Layer, Operation]) -> list[tuple[Layer, Layer]]:
+    """Each step of an unrolled recurrent layer, with the first. Equal scales store its weights once."""
+    steps = [
+        x
+        for x, each in operations.items()
+        if isinstance(each, Convolution) and each.output.dtype == FLOAT32
+    ]
+    uses = Counter(layer.inputs[1] for layer in steps)
+    firsts = {layer.inputs[1]: layer for layer in reversed(steps)}
+    return [(layer, firsts[layer.inputs[1]]) for layer in steps if uses[layer.inputs[1]] > 2]
 
-    if trained:
-        ranges = list(set(map(range_of, trained)))
-        return trained[0] if len(ranges) == 1 else covering(union(ranges))
-    if not is_calibrated and not fixed:
-        raise NeedsCalibration
+
+def _choose(fixed: list[Quantization], seen: list[Range]) -> Quantization:
     if len(set(map(range_of, fixed))) == 1:
         (low, high), step = range_of(fixed[0]), float(fixed[0].scales[0])
         if all(low <= least and most <= high + step for least, most in seen):
             return fixed[0]
-    return covering(union([*seen, *map(range_of, fixed)]))
+    lows, highs = zip(*seen, *map(range_of, fixed), strict=True)
+    return covering((min(lows), max(highs)))
