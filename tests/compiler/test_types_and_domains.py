@@ -9,7 +9,7 @@ from support.builder import Builder
 from support.checks import assert_firmware_is_right
 from support.damage import damaged_model, is_accepted
 from support.environment import SANITIZED_HOST, cli, replace_in_file, shared_model
-from support.random_layers import arg_max
+from support.random_layers.reductions import arg_max
 
 pytestmark = pytest.mark.usefixtures("wheel")
 

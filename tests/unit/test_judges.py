@@ -6,7 +6,8 @@ import pytest
 from mcusplit.graph import FLOAT32, INT8, INT16, INT64
 from support.builder import Builder, quantization
 from support.checks import assert_reference_is_right, judged_values
-from support.random_layers import add_layer, arg_max
+from support.random_layers import add_layer
+from support.random_layers.reductions import arg_max
 
 pytestmark = pytest.mark.usefixtures("wheel")
 

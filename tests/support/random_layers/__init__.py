@@ -1,0 +1,17 @@
+"""For each operator, a way to add it to a graph with seeded settings.
+
+Each function takes the builder and a source tensor, and adds nothing if the source does not suit.
+"""
+
+from support.random_layers import elementwise, movement, reductions, stateful, windows
+from support.random_layers.registry import GENERATORS, add_layer
+
+__all__ = [
+    "GENERATORS",
+    "add_layer",
+    "elementwise",
+    "movement",
+    "reductions",
+    "stateful",
+    "windows",
+]

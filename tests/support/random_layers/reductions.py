@@ -1,0 +1,36 @@
+"""Operators that fold an axis away."""
+
+import math
+
+import numpy as np
+
+from mcusplit.graph import INT32, INT64
+from support.builder import reach
+from support.random_layers.registry import any_axis, generates, resized
+
+
+@generates("MEAN", "SUM", "REDUCE_MAX")
+def reduction(net, x, operator):
+    axes = [any_axis(net, len(x.shape)) for _ in range(net.pick(1, 2))]
+    keeps = net.pick(False, True)
+    shape = (
+        np.zeros(x.shape).sum(tuple({axis % len(x.shape) for axis in axes}), keepdims=keeps).shape
+    )
+    gain = (x.elements / math.prod(shape)) ** 0.6 if operator == "SUM" else 1
+    output = (
+        net.like(x, shape) if operator == "REDUCE_MAX" else net.activation(shape, reach(x) * gain)
+    )
+    net.layer(operator, [x, net.constant(axes)], output, "ReducerOptions", keep_dims=keeps)
+
+
+@generates("ARG_MAX")
+def arg_max(net, x, operator, index_type=INT32):
+    axis = any_axis(net, len(x.shape))
+    output = net.tensor(resized(x.shape, axis), index_type)
+    net.layer(
+        operator,
+        [x, net.constant(axis)],
+        output,
+        "ArgMaxOptions",
+        output_type=4 if index_type == INT64 else 2,
+    )
