@@ -142,7 +142,7 @@ class Partition:
         values = {}
         for tensor in outline.inputs:
             array = given.get(tensor.name, given.get(outline.aliases.get(tensor.name, "")))
-            if array is None or np.shape(array) != tensor.shape:
+            if array is None or tensor.shape not in (np.shape(array), (1, *np.shape(array))):
                 found = "nothing" if array is None else np.shape(array)
                 raise InputError(
                     f"Input {tensor.name!r} takes an array of shape {tensor.shape}, and got {found}."
@@ -151,7 +151,7 @@ class Partition:
                 raise InputError(
                     f"Input {tensor.name!r} takes {tensor.dtype} values. Quantise them first."
                 )
-            values[tensor.name] = np.asarray(array, tensor.dtype)
+            values[tensor.name] = np.asarray(array, tensor.dtype).reshape(tensor.shape)
         for run in self._runners:
             values |= run(values)
         return values

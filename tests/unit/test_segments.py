@@ -69,7 +69,7 @@ def test_segments_at_forks_and_merges_run_like_the_model(tmp_path, wheel):
     values = branches.intermediates(x)
     (expected,) = judged_values(shared_model("resnet"), set(values), x)
     np.testing.assert_equal(values, expected)
-    np.testing.assert_array_equal(branches(x), whole(x))
+    np.testing.assert_array_equal(branches(x[0]), whole(x))
     graph = branches.to_networkx()
     assert sorted(graph.successors("group_2")) == ["group_3", "group_4"]
     assert graph.edges["group_0", "group_1"]["tensors"] == list(branches.segments[0].outputs)
