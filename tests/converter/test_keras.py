@@ -1,4 +1,5 @@
 import json
+import sys
 
 import keras
 import numpy as np
@@ -296,3 +297,17 @@ def test_layers_that_no_board_runs_are_still_split(tmp_path):
     }
     with pytest.raises(mcusplit.UnsupportedError, match="SIN"):
         mcusplit.generate(model, ["host"], tmp_path / "project")
+
+
+def test_a_model_deeper_than_pythons_recursion_limit(tmp_path):
+    usual_limit = sys.getrecursionlimit()
+    x = source = tf_keras.Input((2,))
+    for _ in range(usual_limit + 100):
+        x = tf_keras.layers.ReLU()(x)
+    sys.setrecursionlimit(4 * usual_limit)
+    try:
+        tf_keras.Model(source, x).save(tmp_path / "deep.h5")
+    finally:
+        sys.setrecursionlimit(usual_limit)
+    assert len(mcusplit.analyze(tmp_path / "deep.h5").cuts) == usual_limit + 99
+    assert sys.getrecursionlimit() == usual_limit

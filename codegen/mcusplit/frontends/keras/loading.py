@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import runpy
 import shutil
+import sys
 import tempfile
 import zipfile
 from collections.abc import Iterator
@@ -17,20 +18,31 @@ from mcusplit.frontends.model import model_of
 from mcusplit.frontends.source import Loading, Source, TfliteSource
 
 MESSAGE_LENGTH = 400
+# Keras walks a model recursively, so Python's default limit ends at about 1,000 layers in a row.
+RECURSION_LIMIT_FRAMES = 12_000
 
 
 @contextlib.contextmanager
 def explained(action: str, advice: str, kind: type[InputError] = InputError) -> Iterator[None]:
     """Keras and TensorFlow raise every kind of exception, with very long messages."""
+    usual_limit_frames = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual_limit_frames, RECURSION_LIMIT_FRAMES))
     try:
         yield
     except McusplitError:
         raise
+    except RecursionError as error:
+        raise kind(
+            f"Cannot {action}: it has more layers in a row than Keras can walk.\n"
+            "Export it as .tflite or ONNX."
+        ) from error
     except Exception as error:
         lines = [line.strip() for line in str(error).splitlines() if line.strip()]
         telling = [line for line in lines if line.startswith("TF Select ops") or "error:" in line]
         reason = " ".join(telling[-1:] or lines)[:MESSAGE_LENGTH]
         raise kind(f"Cannot {action}: {reason or type(error).__name__}\n{advice}") from error
+    finally:
+        sys.setrecursionlimit(usual_limit_frames)
 
 
 def keras_module(major_version: int) -> Any:
