@@ -10,7 +10,7 @@ from mcusplit.conversion import Converted
 from mcusplit.frontends import Source, load_model
 from mcusplit.graph import Array, Graph
 from mcusplit.samples import Samples
-from mcusplit.verification.compare import Tolerance
+from mcusplit.verification.compare import Tolerance, largest_gap
 from mcusplit.verification.expected import expected_values
 
 
@@ -29,15 +29,11 @@ def _judge(
     if any(np.shape(ours) != np.shape(right) for ours, right in pairs):
         return ChainCheck(files, sample_count, False, np.inf)
     numeric = [(ours, right) for ours, right in pairs if right.dtype.kind in "iuf"]
-    largest = max(
-        (np.abs(ours.astype(np.float64) - right).max(initial=0) for ours, right in numeric),
-        default=0,
-    )
     return ChainCheck(
         files,
         sample_count,
         not any(tolerance.differs(*pair).any() for pair in pairs),
-        float(largest),
+        max((largest_gap(*pair) for pair in numeric), default=0.0),
     )
 
 

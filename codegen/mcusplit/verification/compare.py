@@ -44,6 +44,13 @@ class Tolerance:
             return ~np.isclose(returned, right, self.rtol, self.atol)
 
 
+def largest_gap(returned: Array, right: Array) -> float:
+    """Equal infinities are no distance apart, and NaN is infinitely far from everything."""
+    unequal = returned != right
+    gaps = np.abs(returned[unequal].astype(np.float64) - right[unequal])
+    return float(np.where(np.isnan(gaps), np.inf, gaps).max(initial=0))
+
+
 @dataclass(frozen=True)
 class Difference:
     """The first tensor that a device got wrong."""
@@ -216,10 +223,9 @@ class _Relay:
         differs = self._tolerance.differs(returned, right)
         if not differs.any():
             return None
-        with np.errstate(all="ignore"):
-            largest = np.asarray(np.abs(returned.astype(np.float64) - right))[differs].max()
+        largest = largest_gap(np.asarray(returned)[differs], np.asarray(right)[differs])
         return Difference(
-            sample, group.name, tensor.name, tensor.elements, int(differs.sum()), float(largest)
+            sample, group.name, tensor.name, tensor.elements, int(differs.sum()), largest
         )
 
 
