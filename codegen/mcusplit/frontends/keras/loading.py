@@ -13,36 +13,36 @@ from typing import Any
 
 import tensorflow as tf
 
-from mcusplit.errors import InputError, McusplitError
+from mcusplit.errors import InputError
+from mcusplit.frontends.library_errors import explained
 from mcusplit.frontends.model import model_of
 from mcusplit.frontends.source import Loading, Source, TfliteSource
 
-MESSAGE_LENGTH = 400
 # Keras walks a model recursively, so Python's default limit ends at about 1,000 layers in a row.
 RECURSION_LIMIT_FRAMES = 12_000
 
 
 @contextlib.contextmanager
-def explained(action: str, advice: str, kind: type[InputError] = InputError) -> Iterator[None]:
-    """Keras and TensorFlow raise every kind of exception, with very long messages."""
+def calling_keras(action: str, advice: str, kind: type[InputError] = InputError) -> Iterator[None]:
+    """Gives Keras room to recurse, and explains its failures."""
     usual_limit_frames = sys.getrecursionlimit()
     sys.setrecursionlimit(max(usual_limit_frames, RECURSION_LIMIT_FRAMES))
-    try:
-        yield
-    except McusplitError:
-        raise
-    except RecursionError as error:
-        raise kind(
-            f"Cannot {action}: it has more layers in a row than Keras can walk.\n"
-            "Export it as .tflite or ONNX."
-        ) from error
-    except Exception as error:
-        lines = [line.strip() for line in str(error).splitlines() if line.strip()]
-        telling = [line for line in lines if line.startswith("TF Select ops") or "error:" in line]
-        reason = " ".join(telling[-1:] or lines)[:MESSAGE_LENGTH]
-        raise kind(f"Cannot {action}: {reason or type(error).__name__}\n{advice}") from error
-    finally:
-        sys.setrecursionlimit(usual_limit_frames)
+    with explained(action, advice, kind, _telling_lines):
+        try:
+            yield
+        except RecursionError as error:
+            raise kind(
+                f"Cannot {action}: it has more layers in a row than Keras can walk.\n"
+                "Export it as .tflite or ONNX."
+            ) from error
+        finally:
+            sys.setrecursionlimit(usual_limit_frames)
+
+
+def _telling_lines(message: str) -> str:
+    lines = [line.strip() for line in message.splitlines() if line.strip()]
+    telling = [line for line in lines if line.startswith("TF Select ops") or "error:" in line]
+    return " ".join(telling[-1:] or lines)
 
 
 def keras_module(major_version: int) -> Any:
@@ -51,7 +51,7 @@ def keras_module(major_version: int) -> Any:
 
 def load_keras(path: Path, major_version: int, loading: Loading) -> Any:
     keras = keras_module(major_version)
-    with explained(
+    with calling_keras(
         f"load {path}", "For classes of your own, give --allow-code --custom-objects FILE.py."
     ):
         custom = runpy.run_path(str(loading.custom_objects)) if loading.custom_objects else {}
@@ -79,7 +79,7 @@ def _under_its_usual_suffix(path: Path) -> Iterator[Path]:
 
 def plain_saved_model(path: Path, loading: Loading) -> Source:
     """It has no layers to count, so its cuts go by the operators that the converter makes."""
-    with explained(
+    with calling_keras(
         f"convert {path}", "Export it with one serving signature of TFLite's operators."
     ):
         module = tf.saved_model.load(str(path))

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from mcusplit.errors import UnsupportedError
 from mcusplit.frontends.keras import recurrent
-from mcusplit.frontends.keras.loading import explained, keras_module, load_keras
+from mcusplit.frontends.keras.loading import calling_keras, keras_module, load_keras
 from mcusplit.frontends.keras.outline import Call, Outline
 from mcusplit.frontends.keras.quiet import quietly
 from mcusplit.frontends.model import Model, model_of
@@ -34,7 +34,7 @@ class KerasSource(Source):
         self._major_version = (
             2 if any(c.__module__.startswith("tf_keras") for c in type(model).__mro__) else 3
         )
-        with explained(
+        with calling_keras(
             f"read the layers of {name}", "Check that the model runs in Keras on this input shape."
         ):
             self._outline = Outline(model, name, loading)
@@ -118,7 +118,7 @@ class KerasSource(Source):
             return lambda *operands: getattr(keras.layers, name)()(list(operands))
 
         for group in groups:
-            with quietly(), explained(f"save {group.name} in Keras's format", "Move the cut."):
+            with quietly(), calling_keras(f"save {group.name} in Keras's format", "Move the cut."):
                 inputs = [
                     keras.Input(
                         t.shape[1:],
@@ -205,7 +205,7 @@ class KerasSource(Source):
         with (
             quietly(),
             recurrent.unrolled(self._model),
-            explained(f"convert {self.outline.name}", advice, UnsupportedError),
+            calling_keras(f"convert {self.outline.name}", advice, UnsupportedError),
         ):
             recurrent.reset_states(self._model)
             function, holder = (

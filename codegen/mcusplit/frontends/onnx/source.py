@@ -13,27 +13,14 @@ import onnx
 import onnxruntime
 
 from mcusplit.errors import InputError
+from mcusplit.frontends.library_errors import explained
 from mcusplit.frontends.model import Model
 from mcusplit.frontends.onnx.importer import Importer
 from mcusplit.frontends.onnx.operators import CONVERTERS
 from mcusplit.frontends.source import Loading, Lowered, Runner, Source
 from mcusplit.graph import FLOAT32, Array, Graph, Layer, Tensor
 
-MESSAGE_LENGTH = 400
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-
-
-@contextlib.contextmanager
-def _explained(action: str, advice: str) -> Iterator[None]:
-    """onnx, onnxruntime and protobuf share no base class for their errors."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(
-            f"Cannot {action}: {str(error).strip()[:MESSAGE_LENGTH]}\n{advice}"
-        ) from error
 
 
 def _reads(node: Any) -> list[str]:
@@ -64,7 +51,7 @@ class OnnxSource(Source):
             raise InputError(
                 f"onnxruntime has no {provider}. Choose from {onnxruntime.get_available_providers()}."
             )
-        with _explained(
+        with explained(
             f"read {model if isinstance(model, Path) else 'the model'}",
             "Copy or export it again, with any data files beside it.",
         ):
@@ -180,13 +167,13 @@ class OnnxSource(Source):
         # Its optimiser fuses differently in a part than in the whole.
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         advice = "Check the model with onnx.checker, and its --input-shape."
-        with _explained("load the model in onnxruntime", advice):
+        with explained("load the model in onnxruntime", advice):
             session = onnxruntime.InferenceSession(
                 model, options, list(self._loading.providers) or ["CPUExecutionProvider"]
             )
 
         def run(arrays: Mapping[str, Array]) -> dict[str, Array]:
-            with _explained("run the model in onnxruntime", advice):
+            with explained("run the model in onnxruntime", advice):
                 results = session.run(
                     None,
                     {
