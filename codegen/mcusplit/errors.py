@@ -5,6 +5,8 @@ class McusplitError(Exception):
     """Base of every expected failure; the command line exits with `exit_status`."""
 
     exit_status = 1
+    result: object = None
+    """Where it ended a verification, the results so far."""
 
 
 class InputError(McusplitError):

@@ -26,6 +26,13 @@ FORMAT_VERSION = 1
 TWIN_SUFFIX = "_twin"
 RENODE_SCRIPT = "network.resc"
 TWINS_FILE = "twins.ini"
+TRACE_SUFFIX = "_trace"
+TRACES_FILE = "traces.ini"
+# What an emulated board gets beyond its limits, so that its trace build always fits.
+TRACE_FLASH_BYTES = 64 << 10
+TRACE_RAM_BYTES = 1 << 10
+TRACE_STACK_BYTES = 384
+"""What the link itself may have used when an inference starts."""
 
 LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "c"]
 
@@ -46,6 +53,15 @@ class TensorPlan(Record, frozen=True):
         return math.prod(self.shape) * np.dtype(self.type).itemsize
 
 
+class TracePoint(Record, frozen=True):
+    """An output of a layer, which a trace build reports on."""
+
+    layer: int
+    operator: str
+    name: str
+    tensor: TensorPlan
+
+
 class GroupPlan(Record, frozen=True):
     id: int
     name: str
@@ -55,6 +71,7 @@ class GroupPlan(Record, frozen=True):
     work: int
     """Multiply-accumulates plus values read and written; it scales the timeout."""
     has_state: bool
+    trace_points: tuple[TracePoint, ...] = ()
 
     @property
     def file(self) -> str:
@@ -118,6 +135,18 @@ class DevicePlan(Record, frozen=True):
             self, name=self.name + TWIN_SUFFIX, board=self.twin, twin=None, arena_in_psram=False
         )
 
+    def traced(self, point_count: int) -> "DevicePlan":
+        """The environment of its trace build."""
+        board = self.board
+        if not board.is_real:
+            board = msgspec.structs.replace(
+                board,
+                flash_bytes=board.flash_bytes + TRACE_FLASH_BYTES,
+                ram_bytes=board.ram_bytes + TRACE_RAM_BYTES + 8 * point_count,
+                stack_bytes=board.stack_bytes + TRACE_STACK_BYTES * bool(board.stack_bytes),
+            )
+        return msgspec.structs.replace(self, name=self.name + TRACE_SUFFIX, board=board)
+
 
 class Plan(Record, frozen=True):
     format: str
@@ -169,6 +198,12 @@ class Plan(Record, frozen=True):
         """All on that device's port, nearest first."""
         return self.boards if self.link == "chain" else [entry]
 
+    def keeps_state(self, group: GroupPlan) -> bool:
+        return group.has_state and self.state == "keep"
+
+    def traced(self, device: DevicePlan) -> DevicePlan:
+        return device.traced(sum(len(self.groups[id].trace_points) for id in device.groups))
+
     def to_json(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self)) + b"\n"
 
@@ -201,6 +236,10 @@ def load_stored_model(folder: Path, name: str, digest: str | None) -> Model:
             f"{folder / name} is not the model of this plan. Run `mcusplit generate` again."
         )
     return model
+
+
+def load_reference(folder: Path, plan: Plan, name: str = REFERENCE_FILE) -> Model:
+    return load_stored_model(folder, name, plan.files.get(name))
 
 
 def elf_path(folder: Path, device: DevicePlan) -> Path:

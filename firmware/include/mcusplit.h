@@ -30,7 +30,8 @@ typedef enum {
     MCS_ERROR_ARENA = 2,     /* the arena is too small or misaligned */
     MCS_ERROR_NOT_READY = 3, /* init has not succeeded */
     MCS_ERROR_BACKEND = 4,   /* the inference failed, and the outputs mean nothing */
-    MCS_ERROR_LINK = 5       /* another device of a network gave no trustworthy answer */
+    MCS_ERROR_LINK = 5,      /* another device of a network gave no trustworthy answer */
+    MCS_ERROR_SELFTEST = 6   /* an output differs from the recording */
 } mcs_status_t;
 
 typedef enum {
@@ -64,6 +65,10 @@ typedef struct {
     mcs_status_t (*output)(uint16_t group, uint16_t index, mcs_tensor_t *tensor);
     mcs_status_t (*invoke)(uint16_t group);
     mcs_status_t (*reset)(uint16_t group);
+    /* Where the arena is; null before init. It has no bytes to spare if the back end keeps records
+     * there. */
+    uint8_t *const *arena;
+    uint32_t spare_arena_bytes;
 } mcs_model_t;
 
 #ifdef __cplusplus

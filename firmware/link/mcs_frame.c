@@ -17,8 +17,8 @@ MCS_ONCE void mcs_frame_put(uint8_t *bytes, size_t count, uint32_t value) {
 }
 
 /* Bit by bit: a table would cost more flash than the rest of the link, and a UART is slower. */
-static uint32_t crc32(const uint8_t *bytes, size_t count) {
-    uint32_t crc = UINT32_MAX;
+MCS_ONCE uint32_t mcs_frame_crc(uint32_t earlier, const uint8_t *bytes, size_t count) {
+    uint32_t crc = ~earlier;
     for (size_t i = 0; i < count; ++i) {
         crc ^= bytes[i];
         for (int bit = 0; bit < 8; ++bit) {
@@ -44,7 +44,7 @@ static size_t finish(mcs_frame_t *frame) {
     frame->block_left = 0;
     frame->owes_zero = frame->overflowed = false;
     const uint32_t claimed = mcs_frame_get(frame->bytes + length, MCS_FRAME_CRC_BYTES);
-    return claimed == crc32(frame->bytes, length) ? length : 0;
+    return claimed == mcs_frame_crc(0, frame->bytes, length) ? length : 0;
 }
 
 MCS_ONCE size_t mcs_frame_receive(mcs_frame_t *frame, uint8_t byte) {
@@ -66,7 +66,7 @@ MCS_ONCE size_t mcs_frame_receive(mcs_frame_t *frame, uint8_t byte) {
 
 MCS_ONCE void mcs_frame_send(uint8_t *content, size_t length, mcs_write_t write, void *context) {
     const uint8_t delimiter = 0;
-    mcs_frame_put(content + length, MCS_FRAME_CRC_BYTES, crc32(content, length));
+    mcs_frame_put(content + length, MCS_FRAME_CRC_BYTES, mcs_frame_crc(0, content, length));
     length += MCS_FRAME_CRC_BYTES;
     write(context, &delimiter, 1);
     for (size_t start = 0; start <= length;) {

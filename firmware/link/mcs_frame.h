@@ -37,6 +37,9 @@ size_t mcs_frame_receive(mcs_frame_t *frame, uint8_t byte);
 /* Sends `length` bytes of content. The buffer needs room for the CRC after them. */
 void mcs_frame_send(uint8_t *content, size_t length, mcs_write_t write, void *context);
 
+/* The CRC-32 of these bytes after others whose CRC was `earlier`, or 0 if there were none. */
+uint32_t mcs_frame_crc(uint32_t earlier, const uint8_t *bytes, size_t count);
+
 /* Numbers on the wire are little-endian, of one to four bytes. */
 uint32_t mcs_frame_get(const uint8_t *bytes, size_t count);
 void mcs_frame_put(uint8_t *bytes, size_t count, uint32_t value);

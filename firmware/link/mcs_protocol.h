@@ -9,6 +9,7 @@
 #define GREETING_BYTES (NONCE_BYTES + 3 + MCS_FINGERPRINT_BYTES)
 #define PLACE_BYTES 8 /* group, index and offset */
 #define PUSH_BYTES 9
+#define TICK_BYTES 4
 
 enum {
     DESTINATION,
@@ -23,13 +24,26 @@ enum {
     INVOKE,
     READ,
     RESET,
-    PUSH
+    PUSH,
+    RUN,
+    FILL,
+    BYE,
+    WATCH,
+    POINT
 };
 enum {
     DONE = 0x80,
     STARTED,
     REFUSED,
-    FAULTED
+    FAULTED,
+    TRACED
+};
+/* The byte after a greeting. */
+enum {
+    IS_TRACE_BUILD = 1,
+    IS_FOR_EMULATOR = 2,
+    COUNTS_MICROSECONDS = 4,
+    CAN_FILL = 8
 };
 /* Values below these are the model's own mcs_status_t. */
 enum {

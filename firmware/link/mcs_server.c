@@ -3,6 +3,13 @@
 #include <string.h>
 
 #include "mcs_protocol.h"
+#include "mcs_trace.h"
+
+#ifdef MCS_EMULATED
+#define BUILD_TRAITS IS_FOR_EMULATOR
+#else
+#define BUILD_TRAITS 0
+#endif
 
 static void send(const mcs_wire_t *wire, uint8_t *bytes, size_t length) {
     if (wire->write != NULL) {
@@ -11,7 +18,8 @@ static void send(const mcs_wire_t *wire, uint8_t *bytes, size_t length) {
 }
 
 /* `bytes` is the buffer of the frame that has just ended; the other may be filling. */
-static void reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind, size_t payload_bytes) {
+MCS_ONCE void mcs_server_reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind,
+                               size_t payload_bytes) {
     bytes[DESTINATION] = server->peer;
     bytes[SOURCE] = server->config.address;
     bytes[KIND] = kind;
@@ -22,24 +30,31 @@ static void reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind, size_t pay
 static void reply_result(mcs_server_t *server, uint8_t *bytes, size_t payload_bytes) {
     if (server->push.is_active) {
         mcs_frame_put(bytes + HEADER_BYTES, 4, server->push.offset);
-        reply(server, bytes, STARTED, 4);
+        mcs_server_reply(server, bytes, STARTED, 4);
     } else if (server->error == MCS_OK) {
-        reply(server, bytes, DONE, payload_bytes);
+        mcs_server_reply(server, bytes, DONE, payload_bytes);
     } else {
         bytes[HEADER_BYTES] = server->error;
         bytes[HEADER_BYTES + 1] = server->culprit;
-        reply(server, bytes, REFUSED, server->culprit ? 2 : 1);
+        mcs_server_reply(server, bytes, REFUSED, server->culprit ? 2 : 1);
     }
 }
 
 static void reply_faulted(mcs_server_t *server) {
     mcs_frame_put(server->back.bytes + HEADER_BYTES, 4, server->fault_address);
     mcs_frame_put(server->back.bytes + HEADER_BYTES + 4, 4, server->fault_cause);
-    reply(server, server->back.bytes, FAULTED, 8);
+    mcs_server_reply(server, server->back.bytes, FAULTED, 8);
 }
 
-static uint32_t lap_ticks(const mcs_server_t *server) {
-    return server->config.lap_ticks ? server->config.lap_ticks(server->config.back.context) : 0;
+MCS_ONCE uint32_t mcs_server_lap(mcs_server_t *server) {
+    const mcs_server_config_t *config = &server->config;
+    if (config->microseconds != NULL) {
+        const uint32_t elapsed_us =
+            config->microseconds(config->back.context) - server->lap_start_us;
+        server->lap_start_us += elapsed_us;
+        return elapsed_us;
+    }
+    return config->lap_ticks ? config->lap_ticks(config->back.context) : 0;
 }
 
 static void start_inputs(mcs_server_t *server, uint16_t group) {
@@ -88,10 +103,15 @@ static uint8_t invoke(mcs_server_t *server, uint16_t group) {
         return INPUTS_MISSING;
     }
     start_inputs(server, group);
-    reply(server, server->back.bytes, STARTED, 0);
-    (void)lap_ticks(server);
+    mcs_server_reply(server, server->back.bytes, STARTED, 0);
+    server->ticks = 0;
+#ifdef MCS_TRACE
+    const mcs_status_t status = mcs_trace_invoke(server, group);
+#else
+    (void)mcs_server_lap(server);
     const mcs_status_t status = server->config.model->invoke(group);
-    server->ticks = lap_ticks(server);
+    server->ticks += mcs_server_lap(server);
+#endif
     server->has_outputs = status == MCS_OK;
     return (uint8_t)status;
 }
@@ -125,6 +145,38 @@ static uint8_t read_output(mcs_server_t *server, uint8_t *payload, size_t length
     }
     memcpy(payload, (const uint8_t *)tensor.data + offset, count);
     *reply_bytes = count;
+    return MCS_OK;
+}
+
+/* The last WRITE, INVOKE and the first READ in one exchange. */
+static uint8_t run(mcs_server_t *server, bool is_repeat, uint8_t *payload, size_t length,
+                   size_t *reply_bytes) {
+    uint8_t error = is_repeat ? server->error : write_input(server, payload, length);
+    if (error == MCS_OK && !is_repeat) {
+        error = invoke(server, server->group);
+    }
+    mcs_tensor_t tensor;
+    mcs_frame_put(payload, TICK_BYTES, server->ticks);
+    *reply_bytes = TICK_BYTES;
+    if (error == MCS_OK && server->config.model->output(server->group, 0, &tensor) == MCS_OK) {
+        const uint32_t most = CHUNK_BYTES(server->config.window_bytes);
+        const size_t count = (size_t)(tensor.bytes < most ? tensor.bytes : most);
+        memcpy(payload + TICK_BYTES, tensor.data, count);
+        *reply_bytes += count;
+    }
+    return error;
+}
+
+static uint8_t fill_arena(mcs_server_t *server, const uint8_t *payload) {
+    const mcs_model_t *model = server->config.model;
+    if (*model->arena == NULL) {
+        return MCS_ERROR_NOT_READY;
+    }
+    start_inputs(server, 0);
+    uint8_t value = payload[0];
+    for (uint32_t i = 0; i < model->spare_arena_bytes; ++i, value = (uint8_t)(value + payload[1])) {
+        (*model->arena)[i] = value;
+    }
     return MCS_OK;
 }
 
@@ -184,18 +236,40 @@ static uint8_t greet(mcs_server_t *server, uint8_t *payload, size_t length, size
     payload[NONCE_BYTES] = PROTOCOL_VERSION;
     mcs_frame_put(payload + NONCE_BYTES + 1, 2, server->config.window_bytes);
     memcpy(payload + NONCE_BYTES + 3, server->config.model->fingerprint, MCS_FINGERPRINT_BYTES);
-    *reply_bytes = GREETING_BYTES;
+    payload[GREETING_BYTES] =
+        (uint8_t)(BUILD_TRAITS | (server->config.microseconds ? COUNTS_MICROSECONDS : 0) |
+                  (server->config.model->spare_arena_bytes ? CAN_FILL : 0));
+#ifdef MCS_TRACE
+    payload[GREETING_BYTES] |= IS_TRACE_BUILD;
+#endif
+    *reply_bytes = GREETING_BYTES + 1;
     return MCS_OK;
 }
 
-/* A request that changes something is carried out once; its repeats get the same result. */
+/* A request that changes something is carried out once; its repeats, which need no payload, get the
+ * same result. */
 static uint8_t serve(mcs_server_t *server, bool is_repeat, size_t length, size_t *reply_bytes) {
     uint8_t *payload = server->back.bytes + HEADER_BYTES;
     if (server->kind == HELLO) {
         return greet(server, payload, length, reply_bytes);
     }
+    if (server->kind == BYE) {
+        server->has_session = false;
+        return MCS_OK;
+    }
     if (!server->has_session) {
         return NO_SESSION;
+    }
+#ifdef MCS_TRACE
+    if (server->kind == WATCH || server->kind == POINT) {
+        return mcs_trace_serve(server, payload, length, reply_bytes);
+    }
+#endif
+    if (server->kind == RUN) {
+        return run(server, is_repeat, payload, length, reply_bytes);
+    }
+    if (server->kind == FILL && length == 2) {
+        return fill_arena(server, payload);
     }
     if (server->kind == READ) {
         return read_output(server, payload, length, reply_bytes);
@@ -206,7 +280,7 @@ static uint8_t serve(mcs_server_t *server, bool is_repeat, size_t length, size_t
     if (server->kind == PUSH) {
         return is_repeat ? resume_push(server) : start_push(server, payload, length);
     }
-    if (length != 2 || (server->kind != INVOKE && server->kind != RESET)) {
+    if ((length != 2 && !is_repeat) || (server->kind != INVOKE && server->kind != RESET)) {
         return BAD_REQUEST;
     }
     const uint16_t group = (uint16_t)mcs_frame_get(payload, 2);
@@ -214,8 +288,8 @@ static uint8_t serve(mcs_server_t *server, bool is_repeat, size_t length, size_t
         return is_repeat ? server->error : (uint8_t)server->config.model->reset(group);
     }
     const uint8_t error = is_repeat ? server->error : invoke(server, group);
-    mcs_frame_put(payload, 4, server->ticks);
-    *reply_bytes = 4;
+    mcs_frame_put(payload, TICK_BYTES, server->ticks);
+    *reply_bytes = TICK_BYTES;
     return error;
 }
 
@@ -225,6 +299,25 @@ MCS_ONCE void mcs_server_init(mcs_server_t *server, const mcs_server_config_t *c
     server->back.bytes = config->back.buffer;
     server->onward.bytes = config->onward.buffer;
     server->back.capacity = server->onward.capacity = config->window_bytes;
+}
+
+static mcs_wire_t wire_of(const mcs_serial_t *serial, uint8_t *buffer) {
+    const mcs_wire_t wire = {serial->write, serial->context, buffer, serial->read};
+    return wire;
+}
+
+MCS_ONCE void mcs_server_begin(mcs_server_t *server, const mcs_model_t *model, uint8_t address,
+                               uint16_t window_bytes, uint8_t *buffers, const mcs_serial_t *back,
+                               const mcs_serial_t *onward) {
+    mcs_server_config_t config = {.address = address,
+                                  .window_bytes = window_bytes,
+                                  .model = model,
+                                  .back = wire_of(back, buffers),
+                                  .microseconds = back->microseconds};
+    if (onward != NULL) {
+        config.onward = wire_of(onward, buffers + window_bytes);
+    }
+    mcs_server_init(server, &config);
 }
 
 /* A greeting for any address says how many boards to pass, so that it finds who is where. */
@@ -295,6 +388,26 @@ MCS_ONCE void mcs_server_receive_onward(mcs_server_t *server, uint8_t byte) {
     }
     push->is_active = false;
     reply_result(server, bytes, 0);
+}
+
+static int read_byte(const mcs_wire_t *wire) {
+    return wire->read != NULL ? wire->read(wire->context) : -1;
+}
+
+MCS_ONCE bool mcs_server_poll(mcs_server_t *server) {
+    for (uint16_t count = 0; count < server->config.window_bytes; ++count) {
+        const int from_back = read_byte(&server->config.back);
+        if (from_back >= 0) {
+            mcs_server_receive(server, (uint8_t)from_back);
+        }
+        const int from_onward = read_byte(&server->config.onward);
+        if (from_onward >= 0) {
+            mcs_server_receive_onward(server, (uint8_t)from_onward);
+        } else if (from_back < 0) {
+            break;
+        }
+    }
+    return server->has_session;
 }
 
 MCS_ONCE void mcs_server_fault(mcs_server_t *server, uint32_t address, uint32_t cause) {

@@ -13,8 +13,17 @@ extern "C" {
 typedef struct {
     mcs_write_t write;
     void *context;
-    uint8_t *buffer; /* of window_bytes */
+    uint8_t *buffer;            /* of window_bytes */
+    int (*read)(void *context); /* for mcs_server_poll */
 } mcs_wire_t;
+
+/* A port of the application's. */
+typedef struct {
+    mcs_write_t write;
+    int (*read)(void *context);              /* a byte, or -1 at once if none has come */
+    uint32_t (*microseconds)(void *context); /* may be null */
+    void *context;
+} mcs_serial_t;
 
 typedef struct {
     uint8_t address;
@@ -22,8 +31,9 @@ typedef struct {
     const mcs_model_t *model;
     /* Towards the host, and away from it. The last board has no onward wire: leave it zero. */
     mcs_wire_t back, onward;
-    /* Returns the ticks since it was last called; may be null. It gets the context of `back`. */
-    uint32_t (*lap_ticks)(void *context);
+    /* The ticks since it was last called, or a running clock, or neither. Each gets the context of
+     * `back`. */
+    uint32_t (*lap_ticks)(void *context), (*microseconds)(void *context);
 } mcs_server_config_t;
 
 /* An output on its way to an input of another board. */
@@ -44,10 +54,18 @@ typedef struct {
     uint8_t peer, sequence, kind; /* of the latest request */
     uint8_t error, culprit;       /* its result, kept for a repeat of it */
     uint16_t group, next_input;
-    uint32_t next_offset, ticks, fault_address, fault_cause;
+    uint32_t next_offset, ticks, lap_start_us, fault_address, fault_cause;
 } mcs_server_t;
 
 void mcs_server_init(mcs_server_t *server, const mcs_server_config_t *config);
+
+/* The same for ports that are polled. `buffers` has a window for each; `onward` may be null. */
+void mcs_server_begin(mcs_server_t *server, const mcs_model_t *model, uint8_t address,
+                      uint16_t window_bytes, uint8_t *buffers, const mcs_serial_t *back,
+                      const mcs_serial_t *onward);
+
+/* Takes what has arrived, up to a window of it. Returns whether a host has a session. */
+bool mcs_server_poll(mcs_server_t *server);
 
 /* Each takes one byte from its wire, and acts if that completes a frame. */
 void mcs_server_receive(mcs_server_t *server, uint8_t byte);
@@ -55,6 +73,10 @@ void mcs_server_receive_onward(mcs_server_t *server, uint8_t byte);
 
 /* For a fault handler: reports the crash now, and again in answer to every later request. */
 void mcs_server_fault(mcs_server_t *server, uint32_t address, uint32_t cause);
+
+/* For the link's other files. `bytes` has its payload in place, and room for a CRC. */
+void mcs_server_reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind, size_t payload_bytes);
+uint32_t mcs_server_lap(mcs_server_t *server);
 
 #ifdef __cplusplus
 }

@@ -3,6 +3,7 @@
 #define _POSIX_C_SOURCE 200809L
 
 #include <stdio.h>
+#include <time.h>
 
 #ifdef _WIN32
 #include <fcntl.h>
@@ -66,7 +67,11 @@ void mcs_port_write(void *context, const uint8_t *bytes, size_t count) {
     }
 }
 
+/* Microseconds of this process's own time. */
 uint32_t mcs_port_lap_ticks(void *context) {
+    static clock_t start;
+    const clock_t elapsed = clock() - start;
     (void)context;
-    return 0;
+    start += elapsed;
+    return (uint32_t)(1e6 * (double)elapsed / CLOCKS_PER_SEC);
 }

@@ -9,9 +9,9 @@ static void start(const mcs_model_t *model, uint8_t address) {
         .address = address,
         .window_bytes = MCS_LINK_WINDOW_BYTES,
         .model = model,
-        .back = {mcs_port_write, NULL, buffers[0]},
+        .back = {mcs_port_write, NULL, buffers[0], NULL},
 #if MCS_LINK_FORWARDS
-        .onward = {mcs_port_write, &server, buffers[1]},
+        .onward = {mcs_port_write, &server, buffers[1], NULL},
 #endif
         .lap_ticks = mcs_port_lap_ticks,
     };

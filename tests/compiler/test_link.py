@@ -70,7 +70,7 @@ def through_proxy(project, **tampering):
     ("requests", "code"),
     [
         ([write(0, 4)], 0x40),
-        ([HELLO, (9, b"\0\0")], 0x41),
+        ([HELLO, (99, b"\0\0")], 0x41),
         ([HELLO, write(0, INPUT_BYTES + 1)], 0x41),
         ([HELLO, write(0, 4, group=7)], 1),
         ([HELLO, write(0, 4), write(8, 4)], 0x42),
@@ -104,7 +104,7 @@ def test_random_bytes_and_random_requests_do_no_harm(project):
     random = np.random.default_rng(0)
     requests = [
         (
-            int(random.integers(7)),
+            int(random.integers(13)),
             bytes(random.choice([0, 0, 0, 1, 255], random.choice([0, 2, 8, 10, 60, 400])).tolist()),
         )
         for _ in range(3000)

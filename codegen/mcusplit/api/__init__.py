@@ -1,9 +1,11 @@
 """The Python API: one function for each command. See docs/python-api.md."""
 
 from mcusplit.api.compression import compress
+from mcusplit.api.connection import connect
 from mcusplit.api.devices import build, flash, run, serve, verify
 from mcusplit.api.environment import boards, doctor, hook
 from mcusplit.api.models import analyze, generate, segment, split
+from mcusplit.api.recording import record, selftest
 from mcusplit.samples import Preprocessing
 from mcusplit.segments import Partition, Segment
 
@@ -15,12 +17,15 @@ __all__ = [
     "boards",
     "build",
     "compress",
+    "connect",
     "doctor",
     "flash",
     "generate",
     "hook",
+    "record",
     "run",
     "segment",
+    "selftest",
     "serve",
     "split",
     "verify",

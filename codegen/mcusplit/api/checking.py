@@ -1,154 +1,144 @@
 """Accepts a verification's arguments before anything is written or built, and then carries it out."""
 
-import zipfile
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import contextlib
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numpy as np
-from msgspec.structs import replace
-
-from mcusplit.api.files import replacing_file
+from mcusplit.api.diagnosis import Diagnosis
+from mcusplit.api.files import replacing_file, writable_path
 from mcusplit.api.options import VerifyOptions
-from mcusplit.binding import Binding, bind, require_binding
-from mcusplit.errors import InputError
+from mcusplit.api.recording import answers_for
+from mcusplit.api.rig import Rig
+from mcusplit.errors import InputError, McusplitError
 from mcusplit.frontends import Model
-from mcusplit.graph import Array
-from mcusplit.ops.reference import domain_checker
-from mcusplit.plan import DevicePlan, Plan
+from mcusplit.npz import write_npz
+from mcusplit.plan import Plan
 from mcusplit.progress import Progress
-from mcusplit.samples import DEFAULT_SAMPLE_COUNT, Data, Samples, load_samples, seeded_samples
-from mcusplit.tools import require_programs
-from mcusplit.verification import Tolerance, Verification, verify_project
+from mcusplit.samples import load_labels
+from mcusplit.verification import Tolerance, Trial, Verification, run_trial
+from mcusplit.verification.accuracy import require_labels_suit
+from mcusplit.verification.junit import junit_xml
+from mcusplit.verification.results import Limit
 
 
 @dataclass(frozen=True)
 class Check:
-    plan: Plan
-    model: Model
-    bindings: Sequence[Binding | None]
-    """For each device with firmware; None for one that is emulated, or behind another in a chain."""
-    samples: Samples
+    rig: Rig
+    trial: Trial
+    options: VerifyOptions
     outputs_path: Path | None
-    tolerance: Tolerance
-    timeout_seconds: float | None
 
     @staticmethod
-    def prepare(plan: Plan, model: Model, options: VerifyOptions) -> "Check":
-        count, saved = options.get("samples"), options.get("save_outputs")
-        if count is not None and count < 1:
-            raise InputError("--samples must be at least 1.")
-        outputs_path = None if saved is None else Path(saved)
-        if outputs_path and (outputs_path.is_dir() or not outputs_path.parent.is_dir()):
-            raise InputError(
-                f"Cannot save outputs as {outputs_path}. Name a file in a folder that exists."
-            )
-        check = Check(
-            _offloaded(plan, options.get("offload_after")),
-            model,
-            _bindings(plan, options.get("ports", ()), options.get("emulate", False)),
-            _samples(plan, model, options.get("inputs"), count, options.get("seed", 0)),
-            outputs_path,
+    def prepare(
+        plan: Plan, model: Model, options: VerifyOptions, stack: contextlib.ExitStack
+    ) -> "Check":
+        """It lasts as long as the stack."""
+        _require_sound(options)
+        outputs_path = writable_path(options.get("save_outputs"), "outputs")
+        rig = Rig.prepare(plan, options)
+        answers, labels = answers_for(model, rig.plan, options, stack), options.get("labels")
+        if labels is not None:
+            labels = load_labels(labels, answers.samples.count)
+            require_labels_suit(model.graph.outputs[0], labels)
+        trial = Trial(
+            rig.plan,
+            answers.first(options.get("samples")),
             Tolerance(options.get("rtol", Tolerance.rtol), options.get("atol", Tolerance.atol)),
-            options.get("timeout_seconds"),
+            options.get("repeat", 1),
+            labels,
         )
-        require_programs(
-            tool
-            for device, is_emulated in zip(check.running, check._emulated, strict=True)
-            for tool in device.board.emulator_tools
-            if is_emulated
-        )
-        return check
+        return Check(rig, trial, options, outputs_path)
 
-    @property
-    def running(self) -> list[DevicePlan]:
-        """The devices, with twins in place of the real boards that are emulated."""
-        return [
-            device.emulated() if is_emulated else device
-            for device, is_emulated in zip(self.plan.boards, self._emulated, strict=True)
-        ]
-
-    @property
-    def _emulated(self) -> list[bool]:
-        is_chain = self.plan.link == "chain"
-        return [(self.bindings[0] if is_chain else binding) is None for binding in self.bindings]
-
-    def run(self, folder: Path, progress: Progress, port_wait_seconds: float = 0) -> Verification:
-        result = verify_project(
+    def run(self, folder: Path, progress: Progress, *, was_flashed: bool = False) -> Verification:
+        """What ends it early carries the results so far, as its `result`."""
+        options = self.options
+        diagnosis = Diagnosis(
             folder,
-            self.plan,
-            self.model,
-            self.samples,
-            [
-                binding.url(port_wait_seconds) if binding else None
-                for binding in self.bindings[: len(self.plan.reached)]
-            ],
-            self.tolerance,
-            self.timeout_seconds,
-            progress,
+            self.rig,
+            self.trial,
+            finds_layers=options.get("trace", True),
+            profiles=options.get("profile", False),
+            may_flash=was_flashed or options.get("reflash", False),
+            flash_command=options.get("flash_command"),
+            progress=progress,
         )
-        if self.outputs_path:
-            _save_arrays(self.outputs_path, result.outputs)
-        return result
+        with self.rig.connect(folder, was_flashed=was_flashed) as sessions:
+            diagnosis.note_builds(sessions)
+            result, stop = run_trial(folder, self.trial, sessions, progress)
+        limits = list(_limits(result, options)) if result.samples else []
+        result = replace(result, ok=result.ok and all(each.ok for each in limits), limits=limits)
+        try:
+            if self.outputs_path and result.samples:
+                with replacing_file(self.outputs_path) as staged:
+                    write_npz(staged, result.outputs)
+            result = diagnosis.with_reproducers(result)
+            if stop:
+                raise stop
+            return diagnosis.with_traces(result)
+        except (McusplitError, KeyboardInterrupt, SystemExit) as error:
+            error.result = replace(result, ok=False, error=_message(error))  # type: ignore[union-attr]
+            raise
 
 
-def _bindings(plan: Plan, ports: Sequence[str], emulate: bool) -> list[Binding | None]:
-    if emulate and ports:
-        raise InputError("--emulate and --port exclude each other. Leave one out.")
-    if emulate:
-        return [None] * len(plan.boards)
-    if plan.link == "chain" and len(ports) == 1:
-        return [*bind(plan.boards[:1], ports), *bind(plan.boards[1:], ())]
-    named_count = plan.board_count - plan.devices[-1].board.is_python
-    # A twin never stands in unasked, or a pass could be taken for the hardware's.
-    return [
-        require_binding(device, binding, ", or --emulate to use its twin")
-        if device.board.is_real and device in plan.reached
-        else binding
-        for device, binding in zip(plan.boards, bind(plan.boards, ports, named_count), strict=True)
-    ]
+def _message(error: BaseException) -> str:
+    return str(error) if isinstance(error, McusplitError) else "Interrupted."
 
 
-def _offloaded(plan: Plan, after: int | None) -> Plan:
-    """The board keeps its firmware, and is only no longer asked for its later groups."""
-    if after is None:
-        return plan
-    if len(plan.devices) < 2 or not plan.devices[-1].board.is_python:
-        raise InputError("--offload-after needs a project whose last board is `python`.")
-    *others, board, pc = plan.devices
-    ends = {
-        (plan.split_at[id] if plan.split_at else plan.groups[id].layers[-1]): id
-        for id in board.groups
+def _require_sound(options: VerifyOptions) -> None:
+    accuracy, latency_ms = options.get("min_accuracy"), options.get("max_latency_ms")
+    has_labels = options.get("labels") is not None
+    has_given_samples = options.get("inputs") is not None or options.get("golden") is not None
+    problems = {
+        "--repeat must be at least 1.": options.get("repeat", 1) < 1,
+        "--max-latency must be more than 0.": latency_ms is not None and not latency_ms > 0,
+        "--min-accuracy is a share from 0 to 1.": accuracy is not None and not 0 <= accuracy <= 1,
+        "--min-accuracy needs --labels.": accuracy is not None and not has_labels,
+        "--labels needs --inputs or --golden, with a sample for each.": has_labels
+        and not has_given_samples,
     }
-    if after not in ends:
-        raise InputError(
-            f"{board.name} has no group that ends after layer {after}. Choose from "
-            f"{', '.join(map(str, ends))}, or generate it with more cuts in --split-at."
+    for problem in (problem for problem, holds in problems.items() if holds):
+        raise InputError(problem)
+
+
+def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
+    if (most_ms := options.get("max_latency_ms")) is not None:
+        estimate = ", as estimated from emulated instructions" * result.latency_is_estimate
+        yield Limit(
+            "latency",
+            result.latency_ms <= most_ms,
+            f"The slowest inference took {result.latency_ms:,.3f} ms{estimate}; the limit is "
+            f"{most_ms:g}.",
         )
-    moved = tuple(id for id in board.groups if id > ends[after])
-    kept = replace(board, groups=board.groups[: len(board.groups) - len(moved)])
-    return replace(plan, devices=(*others, kept, replace(pc, groups=moved + pc.groups)))
-
-
-def _samples(
-    plan: Plan, model: Model, inputs: Data | None, count: int | None, seed: int
-) -> Samples:
-    keeps_state = plan.state == "keep"
-    if inputs is None:
-        return seeded_samples(
-            model.graph, count or DEFAULT_SAMPLE_COUNT, seed, keeps_state=keeps_state
+    if (least := options.get("min_accuracy")) is not None and result.accuracy:
+        yield Limit(
+            "accuracy",
+            result.accuracy.share >= least,
+            f"The accuracy is {result.accuracy.share:.2%}; the least allowed is {least:.2%}.",
         )
-    samples = load_samples(model.graph, inputs, plan.samples).first(count)
-    reference = domain_checker(model.graph, keeps_state=keeps_state)
-    if any(operation.domain for operation in reference.operations.values()):
-        for sample in samples:  # TFLM would read out of bounds where this refuses.
-            reference.run(sample)
-    return samples
 
 
-def _save_arrays(path: Path, arrays: Mapping[str, Array]) -> None:
-    """numpy.savez would add to the file name, and mistake a tensor called `file` for its own."""
-    with replacing_file(path) as staged, zipfile.ZipFile(staged, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array)
+class JunitReport:
+    """Written however the block ends, so that CI never shows the file of an earlier run."""
+
+    def __init__(self, options: VerifyOptions, name: str) -> None:
+        self.result: Verification | None = None
+        self._path = writable_path(options.get("junit"), "the JUnit report")
+        self._name, self._start = name, time.monotonic()
+
+    def __enter__(self) -> "JunitReport":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._path:
+            result = getattr(error, "result", self.result)
+            problem = (repr(error) if _is_bug(error) else _message(error)) if error else None
+            with replacing_file(self._path) as staged:
+                staged.write_bytes(
+                    junit_xml(self._name, result, problem, time.monotonic() - self._start)
+                )
+
+
+def _is_bug(error: BaseException) -> bool:
+    return isinstance(error, Exception) and not isinstance(error, McusplitError)

@@ -1,17 +1,19 @@
 """The functions that build firmware and talk to devices."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from mcusplit.api.checking import Check
+from mcusplit.api.checking import Check, JunitReport
 from mcusplit.api.models import render
 from mcusplit.api.options import PathName, RunOptions, VerifyOptions, refuse_unknown
+from mcusplit.api.recording import read_firmware_plan
+from mcusplit.api.rig import upload_all
 from mcusplit.binding import bind
 from mcusplit.building import (
     Image,
-    Upload,
     build_devices,
     measure_image,
     plan_uploads,
@@ -20,12 +22,9 @@ from mcusplit.building import (
 from mcusplit.emit import replacing_project
 from mcusplit.errors import InputError
 from mcusplit.link import TailServer
-from mcusplit.plan import TWIN_SUFFIX, Plan, read_plan
+from mcusplit.plan import TWIN_SUFFIX, Plan, load_reference, read_plan
 from mcusplit.progress import Progress, no_progress
 from mcusplit.verification import Verification
-from mcusplit.verification.compare import load_reference
-
-RESTART_SECONDS = 10
 
 
 def build(
@@ -60,7 +59,7 @@ def flash(
     if not uploads:
         raise InputError(f"Emulated boards need no flashing. Run `mcusplit verify {folder}`.")
     build_devices(path, [upload.device for upload in uploads], progress)
-    _upload(path, uploads, progress)
+    upload_all(path, uploads, progress)
     return [upload.device.name for upload in uploads]
 
 
@@ -70,12 +69,13 @@ def verify(
     """Compares what the devices return with the reference. Twins are built as they are needed."""
     refuse_unknown(options, VerifyOptions)
     path = Path(folder)
-    plan = _read_project_plan(path)
-    check = Check.prepare(plan, load_reference(path, plan), options)
-    build_devices(
-        path, [each for each in check.running if each.name.endswith(TWIN_SUFFIX)], progress
-    )
-    return check.run(path, progress)
+    with JunitReport(options, path.resolve().name) as report, contextlib.ExitStack() as stack:
+        plan = read_firmware_plan(path)
+        check = Check.prepare(plan, load_reference(path, plan), options, stack)
+        twins = [each for each in check.rig.running if each.name.endswith(TWIN_SUFFIX)]
+        build_devices(path, twins, progress)
+        report.result = check.run(path, progress)
+        return report.result
 
 
 def run(
@@ -88,17 +88,36 @@ def run(
 ) -> Verification:
     """Generates, builds, flashes and verifies. Whatever can be refused is refused before any writing."""
     refuse_unknown(options, RunOptions)
-    project, converted = render(model, boards, options, progress)
-    folder = Path(output)
-    check = Check.prepare(project.plan, converted.model, options)
-    command = options.get("flash_command") if any(check.bindings) else None
-    uploads = plan_uploads(check.running, check.bindings, command)
-    require_build_tools(check.running)
-    with replacing_project(folder, project):
-        build_devices(folder, check.running, progress)
-    _upload(folder, uploads, progress)
-    result = check.run(folder, progress, RESTART_SECONDS * bool(uploads))
-    return replace(result, quantization=converted.quantization, compression=converted.compression)
+    folder, (making, checking) = Path(output), _share_labels(options)
+    with JunitReport(options, folder.resolve().name) as report, contextlib.ExitStack() as stack:
+        project, converted = render(model, boards, making, progress)
+        check = Check.prepare(project.plan, converted.model, checking, stack)
+        uploads = check.rig.uploads(options.get("flash_command"))
+        require_build_tools(check.rig.running)
+        with replacing_project(folder, project):
+            build_devices(folder, check.rig.running, progress)
+        upload_all(folder, uploads, progress)
+        report.result = replace(
+            check.run(folder, progress, was_flashed=bool(uploads)),
+            quantization=converted.quantization,
+            compression=converted.compression,
+        )
+        return report.result
+
+
+def _share_labels(options: RunOptions) -> tuple[RunOptions, RunOptions]:
+    """The options for generating and for verifying. Labels go with the inputs, if there are any."""
+    labels, own = options.get("labels"), options.get("calibration_labels")
+    inputs, calibration = options.get("inputs"), options.get("calibration")
+    are_for_inputs = inputs is not None or options.get("golden") is not None or calibration is None
+    is_one_file = (
+        isinstance(inputs, str | Path)
+        and isinstance(calibration, str | Path)
+        and Path(inputs) == Path(calibration)
+    )
+    if own is None and (not are_for_inputs or is_one_file):
+        own = labels
+    return options | {"labels": own}, options | {"labels": labels if are_for_inputs else None}
 
 
 def serve(
@@ -120,19 +139,8 @@ def serve(
         ) from error
 
 
-def _upload(folder: Path, uploads: Sequence[Upload], progress: Progress) -> None:
-    for done, upload in enumerate(uploads):
-        progress("Flashing", done, len(uploads))
-        upload.run(folder)
-        progress("Flashing", done + 1, len(uploads))
-
-
 def _read_project_plan(folder: Path) -> Plan:
-    plan = read_plan(folder)
-    if not plan.devices:
-        raise InputError(
-            f"{folder} holds groups but no firmware. Write that with `mcusplit generate`."
-        )
+    plan = read_firmware_plan(folder)
     if plan.library:
         raise InputError(
             f"{folder} is a library for your own firmware. For test firmware, generate without --as."

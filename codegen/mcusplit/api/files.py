@@ -2,6 +2,7 @@
 
 import contextlib
 import errno
+import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,3 +21,10 @@ def replacing_file(path: Path) -> Iterator[Path]:
             Path(staging, "file").replace(path)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
+
+
+def writable_path(name: str | os.PathLike[str] | None, what: str) -> Path | None:
+    """Refuses at the start what would fail only after a long run."""
+    if name is not None and (Path(name).is_dir() or not Path(name).parent.is_dir()):
+        raise InputError(f"Cannot save {what} as {name}. Name a file in a folder that exists.")
+    return None if name is None else Path(name)

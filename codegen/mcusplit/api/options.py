@@ -62,21 +62,42 @@ class ProjectOptions(PlanOptions, total=False):
     class_labels: ClassLabels | None
 
 
-class VerifyOptions(TypedDict, total=False):
+class RigOptions(TypedDict, total=False):
     ports: Sequence[str]
     emulate: bool
-    inputs: Data | None
-    samples: int | None
-    seed: int
-    save_outputs: PathName | None
-    rtol: float
-    atol: float
+    require_hardware: bool
     timeout_seconds: float | None
     offload_after: int | None
 
 
-class RunOptions(ProjectOptions, VerifyOptions, total=False):
+class SampleOptions(TypedDict, total=False):
+    inputs: Data | None
+    golden: PathName | None
+    samples: int | None
+    seed: int
+
+
+class RecordOptions(ProjectOptions, SampleOptions, total=False):
+    pass
+
+
+class VerifyOptions(RigOptions, SampleOptions, total=False):
+    labels: Data | None
+    repeat: int
+    rtol: float
+    atol: float
+    max_latency_ms: float | None
+    min_accuracy: float | None
+    save_outputs: PathName | None
+    junit: PathName | None
+    profile: bool
+    trace: bool
+    reflash: bool
     flash_command: str | None
+
+
+class RunOptions(ProjectOptions, VerifyOptions, total=False):
+    calibration_labels: Data | None
 
 
 def refuse_unknown(options: Mapping[str, object], known: type) -> None:

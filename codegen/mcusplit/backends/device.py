@@ -8,7 +8,7 @@ from functools import cached_property
 
 from mcusplit.board import Board, twin_of
 from mcusplit.costs import Item, load_costs
-from mcusplit.graph import Graph, Layer
+from mcusplit.graph import Graph, Layer, Tensor
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES
 
 INTERFACE_RAM_BYTES = 12
@@ -47,6 +47,10 @@ class Device(ABC):
             (x, sum(t.size_bytes for t in (*x.activations, *x.outputs))) for x in self._layers()
         )
         return max(floors, key=lambda floor: floor[1])
+
+    def traced(self, id: int) -> dict[Tensor, Layer]:
+        """The tensors that a trace build reports for that group, in its order."""
+        return {}
 
     def settled(self) -> "Device":
         """With whatever is too slow to find out for every trial."""

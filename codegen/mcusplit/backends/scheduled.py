@@ -24,6 +24,9 @@ class ScheduledDevice(Device):
     def states(self) -> list[Tensor]:
         return [state for graph in self.graphs.values() for state in graph.states()]
 
+    def traced(self, id: int) -> dict[Tensor, Layer]:
+        return {tensor: step.layer for tensor, step in self.groups[id].last_writers.items()}
+
     def _needs(self) -> Needs:
         ledger = Ledger.of([*self._interface_items(), *step_items(self.board, self.steps())])
         # Groups take turns in one arena.

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mcusplit.errors import BuildError
-from mcusplit.plan import TWIN_SUFFIX, TWINS_FILE, DevicePlan
+from mcusplit.plan import TRACE_SUFFIX, TRACES_FILE, TWIN_SUFFIX, TWINS_FILE, DevicePlan
 from mcusplit.processes import running
 
 LOCAL_PACKAGES = ("platform/platform.json", "tool-scons/package.json", "tool-scons/scons.py")
@@ -24,8 +24,9 @@ INSTALLATION_SETTINGS = tuple(
 def run_kind(device: DevicePlan) -> tuple[str, bool]:
     """The configuration file, and whether the platform is the local one. Devices that agree in
     these can share a run."""
-    is_twin = device.name.endswith(TWIN_SUFFIX)
-    return TWINS_FILE if is_twin else "platformio.ini", device.board.build is not None
+    files = {TWIN_SUFFIX: TWINS_FILE, TRACE_SUFFIX: TRACES_FILE}
+    named = (name for suffix, name in files.items() if device.name.endswith(suffix))
+    return next(named, "platformio.ini"), device.board.build is not None
 
 
 @contextlib.contextmanager

@@ -11,7 +11,7 @@ from pathlib import Path
 from mcusplit.binding import Binding, describe_connected, require_binding, usb_ports
 from mcusplit.building.platformio import LOG_LINES_SHOWN, running_platformio
 from mcusplit.errors import FlashError, InputError
-from mcusplit.plan import DevicePlan, elf_path
+from mcusplit.plan import TRACE_SUFFIX, DevicePlan, elf_path
 from mcusplit.processes import running
 from mcusplit.tools import require_programs
 
@@ -54,7 +54,7 @@ class Upload:
             "image": elf.with_name(self.device.board.upload.image),
             "port": self.port,
             "serial": self.serial_number,
-            "device": self.device.name,
+            "device": self.device.name.removesuffix(TRACE_SUFFIX),
         }
         return [PLACEHOLDER.sub(lambda match: str(values[match[1]]), word) for word in words]
 

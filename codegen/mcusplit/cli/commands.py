@@ -1,6 +1,7 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
 import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,6 +13,7 @@ from mcusplit.errors import InputError, McusplitError, MissingToolError
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
+    from mcusplit.verification import Verification
 
 INTERRUPTED_STATUS = 130
 
@@ -200,34 +202,90 @@ def flash(terminal: "Terminal", folder: Path, **arguments: Any) -> int:
     return 0
 
 
+def _verify(
+    terminal: "Terminal", verb: Callable[[], "Verification"], folder: Path | None = None
+) -> int:
+    from mcusplit.cli import verdicts
+
+    def show(result: "Verification") -> None:
+        terminal.show(
+            verdicts.verification_json(result) | ({"folder": folder} if folder else {}),
+            *verdicts.verification(result),
+            *([f"The project is in {folder}."] if folder else []),
+        )
+
+    try:
+        result = verb()
+    except BaseException as error:
+        if so_far := getattr(error, "result", None):
+            show(so_far)
+        raise
+    show(result)
+    return int(not result.ok)
+
+
 @command
 @options.folder
 @options.verification
+@click.option("--labels", type=options.PATH, help="Classes of the samples, for accuracy.")
+@click.option(
+    "--reflash", is_flag=True, help="Let a trace build be flashed, and then the normal one."
+)
 def verify(terminal: "Terminal", **arguments: Any) -> int:
     """Feed inputs to the devices and compare their outputs."""
-    from mcusplit.cli import tables
-
-    result = api.verify(**arguments, progress=terminal.progress)
-    terminal.show(tables.verification_json(result), *tables.verification(result))
-    return int(not result.ok)
+    return _verify(terminal, lambda: api.verify(**arguments, progress=terminal.progress))
 
 
 @command
 @options.project
 @options.verification
-@options.flash_command
+@click.option(
+    "--calibration-labels",
+    type=options.PATH,
+    help="For --calibration, where --labels is for --inputs.",
+)
 def run(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Generate, build, flash and verify."""
-    from mcusplit.cli import tables
-
     folder = _project_folder(model, output)
-    result = api.run(model, output=folder, **arguments, progress=terminal.progress)
-    terminal.show(
-        tables.verification_json(result) | {"folder": folder},
-        *tables.verification(result),
-        f"The project is in {folder}.",
+    return _verify(
+        terminal,
+        lambda: api.run(model, output=folder, **arguments, progress=terminal.progress),
+        folder,
     )
-    return int(not result.ok)
+
+
+@command
+@options.model
+@click.option("-o", "--output", type=options.PATH, help="[default: MODEL.golden.npz]")
+@options.sampling
+@options.planning
+@options.model_options
+def record(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
+    """Store inputs and every layer's right outputs. MODEL may be a project's folder."""
+    output = output or Path(f"{model.resolve().stem}.golden.npz")
+    result = api.record(model, output, **options.given(arguments), progress=terminal.progress)
+    terminal.show(
+        {"ok": True, **vars(result)},
+        f"Wrote {output}: {result.tensors:,} tensors for each of {result.samples:,} samples. "
+        f"Next: mcusplit verify DIR --golden {output}",
+    )
+    return 0
+
+
+@command
+@options.folder
+@click.option("--golden", type=options.PATH, required=True, help="What `mcusplit record` wrote.")
+@click.option("-o", "--output", type=options.PATH, required=True, help="The header to write.")
+@click.option("--device", type=int, metavar="N", help="Which device, from 0, if there are several.")
+@click.option("--samples", type=click.IntRange(min=1), default=1, show_default=True)
+@options.tolerance
+def selftest(terminal: "Terminal", **arguments: Any) -> int:
+    """Export a recording as a C header, for a self-test at boot."""
+    path = api.selftest(**arguments)
+    terminal.show(
+        {"ok": True, "output": path}, f"Wrote {path}. Call its function after the model's init."
+    )
+    return 0
 
 
 @command
@@ -290,11 +348,11 @@ def demo(terminal: "Terminal", output: Path | None) -> int:
     """Do the whole job on a bundled model and two emulated boards."""
     import tempfile
 
-    from mcusplit.cli import tables
+    from mcusplit.cli import verdicts
     from mcusplit.demo import run_demo
 
     with tempfile.TemporaryDirectory(prefix="mcusplit-demo-") as scratch:
         result = run_demo(output or Path(scratch), terminal.progress)
     classes = {"predicted": result.predicted, "true": result.true}
-    terminal.show(tables.verification_json(result.verification) | classes, *tables.demo(result))
+    terminal.show(verdicts.verification_json(result.verification) | classes, *verdicts.demo(result))
     return int(not result.verification.ok)

@@ -1,7 +1,9 @@
 """Arguments and options that several commands share."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Mapping
+from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +21,18 @@ def combine(*decorators: Decorator) -> Decorator:
         return command
 
     return decorate
+
+
+def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Without those that the user left at their defaults."""
+    context = click.get_current_context()
+
+    def is_given(name: str, value: Any) -> bool:
+        if name == "preprocessing":
+            return bool(value != type(value)())
+        return context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT
+
+    return {name: value for name, value in arguments.items() if is_given(name, value)}
 
 
 def _layer_numbers(
@@ -52,6 +66,26 @@ def _size(context: click.Context, option: click.Parameter, text: str | None) -> 
     if not (size_bytes := parse_size(text)):
         raise click.BadParameter("give a size such as 150000 or 128K")
     return size_bytes
+
+
+def _milliseconds(
+    context: click.Context, option: click.Parameter, text: str | None
+) -> float | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|)\s*", text)):
+        raise click.BadParameter("give a time such as 20ms, 500us or 1.5s")
+    return float(match[1]) * {"s": 1000, "us": 0.001}.get(match[2], 1)
+
+
+def _share(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    if text is None:
+        return None
+    try:
+        number = Decimal(text.strip().removesuffix("%"))
+        return float(number / 100 if "%" in text or number > 1 else number)
+    except InvalidOperation:
+        raise click.BadParameter("give a share such as 0.9 or 90%") from None
 
 
 def _names(
@@ -115,7 +149,11 @@ model_options = combine(
         metavar="SAMPLES",
         help="Quantise to int8 with these inputs, or with `random` ones for sizing.",
     ),
-    click.option("--labels", type=PATH, help="Classes of the calibration samples, for accuracy."),
+    click.option(
+        "--labels",
+        type=PATH,
+        help="Classes of the calibration samples, for accuracy; in `run`, of any --inputs.",
+    ),
     click.option(
         "--input-shape",
         "input_shapes",
@@ -267,9 +305,7 @@ compressing = combine(
     planning,
     model_options,
 )
-verification = combine(
-    ports,
-    emulate,
+sampling = combine(
     click.option("--inputs", type=PATH, help="Samples: .npy, .npz, .csv, .json, .bin or images."),
     click.option(
         "--samples",
@@ -279,10 +315,41 @@ verification = combine(
     click.option(
         "--seed", type=click.IntRange(min=0), default=0, help="Seed of the generated samples."
     ),
+)
+verification = combine(
+    ports,
+    emulate,
+    click.option("--require-hardware", is_flag=True, help="Fail unless every board is a real one."),
+    sampling,
+    click.option("--golden", type=PATH, help="Take inputs and right answers from this recording."),
+    click.option(
+        "--repeat",
+        type=click.IntRange(min=1),
+        default=1,
+        metavar="N",
+        help="Run each sample N times, in an arena prefilled with different patterns.",
+    ),
+    click.option("--profile", is_flag=True, help="Measure each layer's time, and the stack."),
+    click.option(
+        "--trace/--no-trace",
+        default=True,
+        help="Find the first layer that differs, with a trace build.  [default: trace]",
+    ),
+    click.option(
+        "--max-latency",
+        "max_latency_ms",
+        callback=_milliseconds,
+        metavar="TIME",
+        help="Fail if an inference takes longer: 20ms, 500us or 1.5s.",
+    ),
+    click.option(
+        "--min-accuracy", callback=_share, metavar="SHARE", help="Fail below this: 0.9 or 90%."
+    ),
     click.option(
         "--offload-after", type=int, metavar="LAYER", help="Let `python` take over at this cut."
     ),
     click.option("--save-outputs", type=PATH, help="Write what the devices returned to this .npz."),
+    click.option("--junit", type=PATH, help="Write the results to this JUnit XML file."),
     tolerance,
     click.option(
         "--timeout",
@@ -290,4 +357,5 @@ verification = combine(
         type=click.FloatRange(min=0, min_open=True),
         help="Seconds to wait for a device, beyond what its work takes.  [default: 5]",
     ),
+    flash_command,
 )

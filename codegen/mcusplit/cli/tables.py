@@ -12,19 +12,16 @@ from mcusplit.board import Board
 from mcusplit.building import Image
 from mcusplit.cli.terminal import plain
 from mcusplit.compression import CompressionReport
-from mcusplit.demo import Demo
 from mcusplit.partition.analysis import Analysis
 from mcusplit.plan import Plan
 from mcusplit.quantization import QuantizationReport
-from mcusplit.verification import DeviceResult, Verification
-from mcusplit.verification.expected import JUDGE_NAMES
 
 NAME_WIDTH = 32
 CUTS_RANKED = 8
 Parts = list[Table | str]
 
 
-def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
@@ -37,7 +34,7 @@ def _table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     return table
 
 
-def _group_numbers(names: Iterable[str]) -> str:
+def group_numbers(names: Iterable[str]) -> str:
     return ",".join(name.removeprefix("group_") for name in names)
 
 
@@ -45,7 +42,7 @@ def analysis(result: Analysis) -> Parts:
     cuts = {cut.after: (cut.tensors, cut.size_bytes) for cut in result.cuts}
     layers = result.layers
     parts: Parts = [
-        _table(
+        table(
             ["layer", "operator", "name", "output", "parameters", "MACs", "cut: tensors", "bytes"],
             (
                 (
@@ -69,14 +66,14 @@ def analysis(result: Analysis) -> Parts:
     elements = {cut.after: cut.elements for cut in result.cuts}
     if ranked := [f"{after} ({elements[after]:,})" for after in result.ranking[:CUTS_RANKED]]:
         parts.append(f"Smallest cuts, with the elements that cross: {', '.join(ranked)}.")
-    parts += _quantization(result.quantization)
+    parts += quantization(result.quantization)
     if result.fits is None:
         parts += [
             f"Layer {x.number} ({x.operator}) {x.unsupported}." for x in layers if x.unsupported
         ]
     if result.devices:
         parts.append(
-            _table(
+            table(
                 [
                     "board",
                     "groups",
@@ -91,7 +88,7 @@ def analysis(result: Analysis) -> Parts:
                 (
                     (
                         device.board,
-                        _group_numbers(device.groups),
+                        group_numbers(device.groups),
                         device.flash_bytes,
                         device.flash_limit_bytes,
                         device.ram_bytes,
@@ -114,7 +111,7 @@ def analysis(result: Analysis) -> Parts:
     return parts
 
 
-def _quantization(report: QuantizationReport | None) -> Parts:
+def quantization(report: QuantizationReport | None) -> Parts:
     if report is None:
         return []
     rows = (
@@ -122,7 +119,7 @@ def _quantization(report: QuantizationReport | None) -> Parts:
         for layer in report.layers
     )
     parts: Parts = [
-        _table(["int8 layer", "tensor", "error"], rows),
+        table(["int8 layer", "tensor", "error"], rows),
         f"The error is against float, as a root mean square over {report.samples} calibration samples.",
     ]
     if report.float_accuracy is not None:
@@ -146,7 +143,7 @@ def compression(report: CompressionReport | None) -> Parts:
         for t in report.tensors
     )
     parts: Parts = [
-        _table(["compressed tensor", "bits", "bytes", "saved", "error"], rows),
+        table(["compressed tensor", "bits", "bytes", "saved", "error"], rows),
         f"The weights take {report.stored_bytes:,} bytes, from {report.plain_bytes:,}.",
     ]
     if report.top_agreement is not None:
@@ -169,14 +166,14 @@ def written(result: Written) -> Parts:
         for check in result.checks
     ]
     parts: Parts = [
-        *_quantization(result.quantization),
+        *quantization(result.quantization),
         *compression(result.compression),
         _groups(result.plan),
         *verdicts,
     ]
     if wires := result.plan.wires:
         rows = ((w.source, w.source_pin, w.target, w.target_pin, w.warning) for w in wires)
-        parts.append(_table(["wire from", "pin", "to", "pin", "warning"], rows))
+        parts.append(table(["wire from", "pin", "to", "pin", "warning"], rows))
     return parts
 
 
@@ -184,7 +181,7 @@ def _groups(result: Plan) -> Table:
     holders = {
         id: (device.name, device.arena_bytes) for device in result.devices for id in device.groups
     }
-    return _table(
+    return table(
         ["group", "layers", "inputs", "outputs", *(["device", "arena"] if holders else [])],
         (
             (
@@ -230,79 +227,10 @@ def written_json(outcome: Written, folder: Path) -> dict[str, object]:
 
 
 def images(built: Mapping[str, Image]) -> Table:
-    return _table(
+    return table(
         ["device", "flash", "of it the model", "RAM"],
         ((name, i.flash_bytes, i.model_flash_bytes, i.ram_bytes) for name, i in built.items()),
     )
-
-
-def _verdict(device: DeviceResult, samples: int) -> str:
-    if device.difference:
-        return "DIFFERS"
-    if device.samples_checked < samples:
-        return "fed wrong inputs"
-    return "bit-exact" if device.bit_exact else "within tolerance"
-
-
-def _speed(device: DeviceResult) -> str | None:
-    if device.microseconds is not None:
-        return f"{device.microseconds / 1000:,.1f} ms"
-    return None if device.instructions is None else f"{device.instructions:,} instructions"
-
-
-def verification(result: Verification) -> Parts:
-    parts: Parts = [
-        *_quantization(result.quantization),
-        *compression(result.compression),
-        _table(
-            ["device", "groups", "flash", "RAM", "arena", "speed", "verdict"],
-            (
-                (
-                    device.name,
-                    _group_numbers(device.groups),
-                    device.flash_bytes,
-                    device.ram_bytes,
-                    device.arena_bytes,
-                    _speed(device),
-                    _verdict(device, result.samples),
-                )
-                for device in result.devices
-            ),
-        ),
-    ]
-    reference = " and ".join(JUDGE_NAMES[judge] for judge in result.reference.split("+"))
-    for device in result.devices:
-        if device.twin:
-            parts.append(
-                f"{device.name} ran on its twin {device.twin}, under the real board's limits. Its "
-                "flash and RAM are the twin's, and its speed on the real board is not known."
-            )
-        if found := device.difference:
-            parts.append(
-                f"{device.name} differs from {reference} at sample {found.sample}, in tensor "
-                f"{found.tensor!r} of {found.group}: {found.values_differing:,} of {found.values:,} "
-                f"values, by up to {found.largest_difference:g}."
-            )
-    if drift := result.source_error:
-        parts.append(
-            f"Against the source model, the outputs are off by {drift.relative_error:.1%} (root mean "
-            f"square), and the largest is the same in {drift.top_agreement:.1%} of the samples."
-        )
-    if result.ok:
-        where = (
-            "in emulation"
-            if all(each.emulated for each in result.devices)
-            else "on the given ports"
-        )
-        samples = f"{result.samples:,} sample{'s' * (result.samples != 1)}"
-        parts.append(
-            f"OK: every tensor that leaves a group matches {reference} ({samples}, {where})."
-        )
-    return parts
-
-
-def verification_json(result: Verification) -> dict[str, object]:
-    return {name: value for name, value in vars(result).items() if name != "outputs"}
 
 
 def boards(known: Sequence[Board]) -> Parts:
@@ -311,7 +239,7 @@ def boards(known: Sequence[Board]) -> Parts:
         for b in sorted(known, key=lambda board: board.is_real)
     )
     return [
-        _table(["board", "what it is", "flash", "RAM", "twin", "has been run"], rows),
+        table(["board", "what it is", "flash", "RAM", "twin", "has been run"], rows),
         "Nothing has been run on hardware. For `twin only`, the model's code has run on the emulated "
         "twin, and the vendor's platform has never built the project.",
         "Tighten a board's limits or leave room like this: --board esp32dev:flash=1M,reserve-ram=32K",
@@ -326,21 +254,4 @@ def boards(known: Sequence[Board]) -> Parts:
 def tools(found: Sequence[Tool]) -> Parts:
     rows = ((tool.name, ", ".join(tool.needed_for), tool.found or "MISSING") for tool in found)
     advice = [f"To get {tool.name}: {tool.install}" for tool in found if not tool.found]
-    return [_table(["tool", "needed for", "found"], rows), *(advice or ["Nothing is missing."])]
-
-
-def demo(result: Demo) -> Parts:
-    alone = result.one_board
-    pairs = list(zip(result.predicted, result.true, strict=True))
-    return [
-        f"This Fashion-MNIST classifier needs about {alone.flash_bytes:,} bytes of flash and each "
-        f"board has {alone.flash_limit_bytes:,}, so it runs on two.",
-        _table(
-            ["image", "predicted", "true", ""],
-            (
-                (index, *pair, "" if pair[0] == pair[1] else "missed")
-                for index, pair in enumerate(pairs)
-            ),
-        ),
-        *verification(result.verification),
-    ]
+    return [table(["tool", "needed for", "found"], rows), *(advice or ["Nothing is missing."])]

@@ -70,6 +70,7 @@ def render_library(
         sources |= {
             path.name: path.read_bytes() for path in sorted(resources.FIRMWARE.glob("link/*.c"))
         }
+        sources[f"{name}_link.h"] = render("link.h", name=name, device=plan).encode()
         sources |= _headers_for(sources, arduino=form in ("arduino", "platformio"))
         group_id, group = next(iter(device.graphs.items()))
         values = {
@@ -102,7 +103,7 @@ def _headers_for(sources: dict[str, bytes], *, arduino: bool) -> dict[str, bytes
     known = {path.name: path for path in resources.FIRMWARE.rglob("mc*.h")}
     headers: dict[str, bytes] = {}
     texts = [
-        b'#include "mcs_values.h"',
+        b'#include "mcs_values.h" #include "mcs_selftest.h"',
         b'#include "mcs_arduino.h" #include "mcs_stream.h"' * arduino,
         *sources.values(),
     ]

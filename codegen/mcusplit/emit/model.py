@@ -19,7 +19,7 @@ from mcusplit.emit.templates import render
 from mcusplit.emit.tflm import render_tflm
 from mcusplit.graph import INT32, INT64, Graph, Tensor
 from mcusplit.partition import Placement
-from mcusplit.plan import TWIN_SUFFIX, DevicePlan, Plan
+from mcusplit.plan import TRACE_SUFFIX, TWIN_SUFFIX, DevicePlan, Plan
 from mcusplit.samples import Preprocessing
 from mcusplit.samples.format import is_image
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES
@@ -61,7 +61,7 @@ def _render_model(
     fingerprint = hashlib.sha256(b"".join([*sources.values(), role])).digest()[:FINGERPRINT_BYTES]
     device_name = c_identifier(f"device{index}_{device.board.name}")
     plan = DevicePlan(
-        device_name + "_board" * device_name.endswith(TWIN_SUFFIX),
+        device_name + "_board" * device_name.endswith((TWIN_SUFFIX, TRACE_SUFFIX)),
         index + 1,
         device.board,
         tuple(device.graphs),

@@ -22,6 +22,7 @@ from mcusplit.plan import (
     GroupPlan,
     Plan,
     TensorPlan,
+    TracePoint,
 )
 from mcusplit.samples import SampleFormat
 
@@ -51,11 +52,20 @@ def describe(
     def marked(tensors: Sequence[TensorPlan]) -> tuple[TensorPlan, ...]:
         return tuple(replace(tensor, part_of=parts.get(tensor.name)) for tensor in tensors)
 
+    traced = {id: d.traced(id) for d in placement.devices.values() for id in d.graphs}
+
+    def points(id: int) -> tuple[TracePoint, ...]:
+        pairs = zip(traced[id].values(), marked(_tensor_plans(traced[id])), strict=True)
+        return tuple(TracePoint(x.number, x.operator, x.name, tensor) for x, tensor in pairs)
+
     return replace(
         plan,
         name=name,
         groups=tuple(
-            replace(g, inputs=marked(g.inputs), outputs=marked(g.outputs)) for g in plan.groups
+            replace(
+                g, inputs=marked(g.inputs), outputs=marked(g.outputs), trace_points=points(g.id)
+            )
+            for g in plan.groups
         ),
         devices=tuple(devices),
         link=placement.goal.link,

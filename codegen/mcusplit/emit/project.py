@@ -12,9 +12,17 @@ from mcusplit.emit.model import Naming, render_devices, render_helpers
 from mcusplit.emit.plans import Project, with_models
 from mcusplit.emit.templates import render
 from mcusplit.partition import Placement
-from mcusplit.plan import RENODE_SCRIPT, TWINS_FILE, DevicePlan, Plan
+from mcusplit.plan import (
+    RENODE_SCRIPT,
+    TRACE_STACK_BYTES,
+    TRACES_FILE,
+    TWINS_FILE,
+    DevicePlan,
+    Plan,
+)
 
 RUNTIME_FOLDERS = ("include", "kernels", "link", "platformio", "ports")
+MOST_PAINTED_BYTES = 4096
 
 
 def render_project(
@@ -35,22 +43,34 @@ def render_project(
         for each in filter(None, (twins.get(device.name), device)):
             main = "sketch.cpp" if each.board.uses_arduino else "main.c"
             sources[main] = render(f"project/{main}", name=name, device=each).encode()
-            if each.board.build:
-                files[f"boards/{each.name}.json"] = _board_manifest(each)
         files |= {f"src/{device.name}/{path}": content for path, content in sources.items()}
     files |= _renode_files(plan, devices)
     for board in (device.board for device in devices if device.board.runtime):
         files |= _runtime_dependency(board)
-    configurations = {
-        "platformio.ini": {device.name: device for device in devices},
-        TWINS_FILE: twins,
-    }
+    own = [(device.name, device) for device in devices]
+    traces = [(folder, plan.traced(device)) for folder, device in (*own, *twins.items())]
+    configurations = {"platformio.ini": own, TWINS_FILE: list(twins.items()), TRACES_FILE: traces}
     for path, environments in configurations.items():
+        files |= {
+            f"boards/{d.name}.json": _board_manifest(d) for _, d in environments if d.board.build
+        }
         if environments:
             files[path] = render(
-                "project/platformio.ini", environments=environments, runtimes=known_runtimes()
+                "project/platformio.ini",
+                environments=environments,
+                runtimes=known_runtimes(),
+                painted_bytes=_painted_bytes if path == TRACES_FILE else None,
             ).encode()
     return with_models(plan, converted, files)
+
+
+def _painted_bytes(board: Board) -> int:
+    """The stack that a trace build can paint. The PC's has no stated limit."""
+    return (
+        min(max(board.stack_bytes - TRACE_STACK_BYTES, 1), MOST_PAINTED_BYTES)
+        if board.stack_bytes
+        else MOST_PAINTED_BYTES
+    )
 
 
 def _renode_files(plan: Plan, devices: Sequence[DevicePlan]) -> dict[str, bytes]:

@@ -4,7 +4,7 @@ import struct
 import time
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 from mcusplit.errors import DeviceError, DeviceFaultError, DeviceHangError, DeviceResetError
@@ -19,6 +19,9 @@ LONGEST_RETRY_SECONDS = 1.0
 
 class Port(Protocol):
     """The part of pyserial's interface that is used. Reads must time out quickly."""
+
+    returns: int
+    """How often it has vanished and come back."""
 
     @property
     def in_waiting(self) -> int: ...
@@ -43,7 +46,9 @@ class Pending:
     is_repeated: bool = False
     has_started: bool = False
     progress: int = 0
-    """Bytes that a PUSH has delivered."""
+    """Bytes that a PUSH has delivered, or that have come of a watched tensor."""
+    traced: dict[int, bytes] = field(default_factory=dict)
+    """Those, by their offset."""
     reply: Frame | None = None
 
 
@@ -53,6 +58,7 @@ class Channel:
     ) -> None:
         """`names` has the devices on this port by address, nearest first."""
         self.retries: Counter[int] = Counter()
+        self._restarts: Counter[int] = Counter()
         self.patience_seconds = patience_seconds
         self._port, self._names, self._baud = port, names, baud
         self._hops = {address: hops for hops, address in enumerate(names)}
@@ -61,6 +67,9 @@ class Channel:
         # For each device, so that no other's traffic can bring its number round again.
         self._sequences: Counter[int] = Counter()
         self._retry_seconds: dict[tuple[int, int], float] = {}
+
+    def reset_count(self, address: int) -> int:
+        return self._restarts[address] + self._port.returns * (self._hops[address] == 0)
 
     def send(
         self,
@@ -104,7 +113,11 @@ class Channel:
                 continue
             if now >= deadline:
                 raise self._silence(pending)
-            self._port.write(pending.request.encode())
+            # Once the device has the request, it needs only to be asked for the answer again.
+            repeat = (
+                replace(pending.request, payload=b"") if pending.has_started else pending.request
+            )
+            self._port.write(repeat.encode())
             self.retries[pending.address] += not pending.has_started
             pending.is_repeated = True
             interval = min(1.5 * interval, LONGEST_RETRY_SECONDS + 2 * pending.wire_seconds)
@@ -130,13 +143,7 @@ class Channel:
         ):
             for pending in self._pending.values():
                 if pending.reply is None and _answers(frame, pending):
-                    if frame.kind != Reply.STARTED:
-                        pending.reply = frame
-                    pending.has_started |= frame.kind == Reply.STARTED
-                    if frame.kind == Reply.STARTED:
-                        pending.progress = max(
-                            pending.progress, int.from_bytes(frame.payload, "little")
-                        )
+                    _take(frame, pending)
 
     def _failure(self, pending: Pending, reply: Frame) -> DeviceError:
         name = self._names[pending.address]
@@ -147,8 +154,10 @@ class Channel:
                 "Look the address up in its firmware.elf with addr2line; 0 means the stack overflowed."
             )
         code, *culprit = reply.payload
-        name = self._names.get(culprit[0], name) if culprit else name
+        address = culprit[0] if culprit and culprit[0] in self._names else pending.address
+        name = self._names[address]
         if code == Refusal.NO_SESSION:
+            self._restarts[address] += 1
             return DeviceResetError(
                 f"{name} restarted during an exchange. Check its power and its watchdog."
                 + self._last_words()
@@ -158,7 +167,7 @@ class Channel:
 
     def _silence(self, pending: Pending) -> DeviceError:
         name, seconds = self._names[pending.address], pending.allowed_seconds
-        if pending.has_started and pending.request.kind == Request.INVOKE:
+        if pending.has_started and pending.request.kind in (Request.INVOKE, Request.RUN):
             return DeviceHangError(
                 f"{name} hangs: it started an inference and did not finish in {seconds:.1f} s. "
                 "If it is only slow, raise --timeout." + self._last_words()
@@ -174,6 +183,16 @@ class Channel:
         return f" It last sent: {self._reader.noise}" if self._reader.noise else ""
 
 
+def _take(frame: Frame, pending: Pending) -> None:
+    if frame.kind not in (Reply.STARTED, Reply.TRACED):
+        pending.reply = frame
+        return
+    offset = int.from_bytes(frame.payload[:4], "little")
+    pending.has_started, pending.progress = True, max(pending.progress, offset)
+    if frame.kind == Reply.TRACED:
+        pending.traced[offset] = frame.payload[4:]
+
+
 def _answers(frame: Frame, pending: Pending) -> bool:
     request = pending.request
     if frame.destination != HOST_ADDRESS or frame.sequence != request.sequence:
@@ -182,7 +201,7 @@ def _answers(frame: Frame, pending: Pending) -> bool:
         return len(frame.payload) == 8 and request.destination in (ANY_ADDRESS, frame.source)
     if request.kind == Request.HELLO:  # Its payload is the nonce and the hops.
         return frame.kind == Reply.DONE and frame.payload.startswith(request.payload[:-1])
-    is_sound = frame.kind in (Reply.DONE, Reply.STARTED) or (
+    is_sound = frame.kind in (Reply.DONE, Reply.STARTED, Reply.TRACED) or (
         frame.kind == Reply.REFUSED and bool(frame.payload)
     )
     return is_sound and frame.source == pending.address

@@ -1,6 +1,7 @@
 """Runs groups on this PC, in the NumPy reference."""
 
 import functools
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -28,8 +29,9 @@ class LocalSession:
         self._references.pop(group.id, None)
 
     def infer(self, group: GroupPlan, inputs: Sequence[Array]) -> Inference:
-        graph = self.graph(group)
+        graph, start = self.graph(group), time.monotonic()
         if group.id not in self._references:
             self._references[group.id] = Reference(graph, keeps_state=self._plan.state == "keep")
         values = self._references[group.id].run(dict(zip(graph.inputs, inputs, strict=True)))
-        return Inference([values[t] if t.data is None else t.data for t in graph.outputs], 0)
+        outputs = [values[t] if t.data is None else t.data for t in graph.outputs]
+        return Inference(outputs, 0, time.monotonic() - start)

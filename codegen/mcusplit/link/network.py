@@ -9,7 +9,7 @@ from mcusplit.graph import Array
 from mcusplit.link.channel import SilenceError
 from mcusplit.link.local import LocalSession
 from mcusplit.link.protocol import HOST_ADDRESS
-from mcusplit.link.session import Inference, Session
+from mcusplit.link.session import Inference, Pattern, Session
 from mcusplit.plan import GroupPlan, Plan, Route
 from mcusplit.progress import notice
 
@@ -23,8 +23,13 @@ class Passage:
 
     values: dict[str, Array]
     """The inputs, and every tensor that has left a group."""
+    label: tuple[int, int] = (0, 0)
+    """The caller's own."""
+    pattern: Pattern | None = None
+    """Fills each arena before the inputs come."""
     ticks: dict[int, int] = field(default_factory=dict)
-    """By group."""
+    """By group, as is the next."""
+    seconds: dict[int, float] = field(default_factory=dict)
 
 
 class Network:
@@ -40,16 +45,19 @@ class Network:
             self._routes[route.target.group].append(route)
             if route.is_direct:
                 self._takers[route.source.group].add(route.target.group)
-        self._stateful = [
-            group for group in plan.groups if group.has_state and plan.state == "keep"
-        ]
-        self.reset()  # A board may still hold the state of an earlier run.
+        self._stateful = list(filter(plan.keeps_state, plan.groups))
 
     def reset(self) -> None:
         for group in self._stateful:
-            self._holders[group.id].reset(group)
+            session = self._holders[group.id]
+            try:
+                session.reset(group)
+            except DeviceResetError:
+                assert isinstance(session, Session)
+                session.greet()
+                session.reset(group)
 
-    def stream(self, samples: Iterable[dict[str, Array]]) -> Iterator[Passage]:
+    def stream(self, samples: Iterable[Passage]) -> Iterator[Passage]:
         waiting, passages = iter(samples), list[Passage]()
         pool, restarts = ThreadPoolExecutor(len(self._sessions)), 0
         try:
@@ -58,7 +66,7 @@ class Network:
                     len(passages) < len(self._sessions)
                     and (sample := next(waiting, None)) is not None
                 ):
-                    passages.append(Passage(dict(sample)))
+                    passages.append(sample)
                 if not passages:
                     return
                 jobs = self._ready(passages)
@@ -102,25 +110,30 @@ class Network:
             passage.values |= {
                 t.name: x for t, x in zip(group.outputs, inference.outputs, strict=True)
             }
-            passage.ticks[group.id] = inference.ticks
+            passage.ticks[group.id], passage.seconds[group.id] = inference.ticks, inference.seconds
 
     def _run_alone(self, job: tuple[GroupPlan, Passage]) -> Inference:
         group, passage = job
         session, inputs = self._holders[group.id], [passage.values[t.name] for t in group.inputs]
-        for _ in range(ATTEMPTS_AFTER_RESET):
+        if not isinstance(session, Session):
+            return session.infer(group, inputs)
+        for attempts_left in range(ATTEMPTS_AFTER_RESET, -1, -1):
             try:
+                session.fill(passage.pattern)
                 return session.infer(group, inputs)
             except DeviceResetError as error:
-                assert isinstance(session, Session)
                 self._require_no_state(error, session)
+                if not attempts_left:
+                    raise
                 notice(f"{error} Sending the sample again.")
                 session.greet()
-        return session.infer(group, inputs)
+        raise AssertionError
 
     def _run_chained(self, jobs: list[tuple[GroupPlan, Passage]]) -> list[Inference]:
         """A busy board passes nothing on, so the farthest starts first and is heard last."""
         boards = {g.id: (g, s) for g, _ in jobs if isinstance(s := self._holders[g.id], Session)}
         for group, passage in (job for job in jobs if job[0].id in boards):
+            boards[group.id][1].fill(passage.pattern)
             for route in self._routes[group.id]:
                 sender = self._sessions.get(route.source.address)
                 if route.is_direct and isinstance(sender, Session):
@@ -131,8 +144,8 @@ class Network:
                     )
         pending = {id: session.start(group) for id, (group, session) in boards.items()}
         local = {job[0].id: self._run_alone(job) for job in jobs if job[0].id not in boards}
-        ticks = {id: boards[id][1].finish(pending[id]) for id in reversed(boards)}
-        return [local.get(g.id) or boards[g.id][1].collect(g, ticks[g.id]) for g, _ in jobs]
+        finished = {id: boards[id][1].finish(pending[id]) for id in reversed(boards)}
+        return [local.get(g.id) or boards[g.id][1].collect(g, finished[g.id]) for g, _ in jobs]
 
     def _restart(self, error: DeviceResetError, count: int, passages: list[Passage]) -> None:
         """Outputs that waited on a board of a chain may be gone, so its samples start over."""

@@ -7,10 +7,12 @@ PROTOCOL_VERSION = 1
 HOST_ADDRESS = 0
 ANY_ADDRESS = 0xFF
 NONCE_BYTES = 4
+NO_POINT = 0xFFFF
 
 GROUP = struct.Struct("<H")
 PLACE = struct.Struct("<HHI")  # group, index, offset
 GREETING = struct.Struct("<BH8s")  # version, window, fingerprint
+POINT = struct.Struct("<II")  # checksum, ticks
 ROUTE = struct.Struct("<HHBHH")  # group, output; address, group, input
 
 
@@ -21,6 +23,11 @@ class Request(enum.IntEnum):
     READ = 4
     RESET = 5
     PUSH = 6
+    RUN = 7
+    FILL = 8
+    BYE = 9
+    WATCH = 10
+    POINT = 11
 
 
 class Reply(enum.IntEnum):
@@ -28,6 +35,16 @@ class Reply(enum.IntEnum):
     STARTED = 0x81
     REFUSED = 0x82
     FAULTED = 0x83
+    TRACED = 0x84
+
+
+class Trait(enum.IntFlag):
+    """The byte after a greeting."""
+
+    IS_TRACE_BUILD = 1
+    IS_FOR_EMULATOR = 2
+    COUNTS_MICROSECONDS = 4
+    CAN_FILL = 8
 
 
 class Refusal(enum.IntEnum):

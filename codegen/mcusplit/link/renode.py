@@ -11,7 +11,7 @@ from pathlib import Path
 
 from mcusplit.errors import DeviceError, InputError
 from mcusplit.link.emulators import Emulation
-from mcusplit.plan import RENODE_SCRIPT, DevicePlan
+from mcusplit.plan import RENODE_SCRIPT, TRACE_SUFFIX, DevicePlan, elf_path
 from mcusplit.processes import running
 from mcusplit.tools import find_program
 
@@ -20,7 +20,9 @@ READY = b"MCUSPLIT_READY"
 
 
 @contextlib.contextmanager
-def emulate_in_renode(folder: Path, reached: Sequence[DevicePlan]) -> Iterator[list[Emulation]]:
+def emulate_in_renode(
+    folder: Path, reached: Sequence[DevicePlan], builds: Sequence[DevicePlan]
+) -> Iterator[list[Emulation]]:
     if sys.platform == "win32":
         raise InputError(
             "Renode's boards need ptys, which Windows lacks. Use WSL, or the QEMU boards."
@@ -32,6 +34,10 @@ def emulate_in_renode(folder: Path, reached: Sequence[DevicePlan]) -> Iterator[l
         (scratch / "project").symlink_to(folder.resolve())
         ptys = [scratch / f"{device.name}.pty" for device in reached]
         lines = [f"$pty_{device.name} = @{pty}" for device, pty in zip(reached, ptys, strict=True)]
+        lines += [
+            f"$elf_{each.name.removesuffix(TRACE_SUFFIX)} = @{elf_path(scratch / 'project', each)}"
+            for each in builds
+        ]
         lines += [
             f"include @{scratch}/project/{RENODE_SCRIPT}",
             "python \"print('MCUSPLIT' + '_READY')\"",

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 from mcusplit.graph import Graph, Layer, Tensor
@@ -24,6 +25,15 @@ class Schedule:
     busiest_layer: Layer
     """The layer with the most bytes alive, which sets the floor for the arena."""
     busiest_bytes: int
+
+    @cached_property
+    def last_writers(self) -> dict[Tensor, Step]:
+        """The step that completes each tensor."""
+        return {tensor: step for step in self.steps for tensor in step.outputs}
+
+    @cached_property
+    def trace_points(self) -> dict[Tensor, int]:
+        return {tensor: index for index, tensor in enumerate(self.last_writers)}
 
 
 def schedule_group(graph: Graph, actions: Sequence[Action]) -> Schedule:

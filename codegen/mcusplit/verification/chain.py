@@ -10,8 +10,8 @@ from mcusplit.conversion import Converted
 from mcusplit.frontends import Source, load_model
 from mcusplit.graph import Array, Graph
 from mcusplit.samples import Samples
-from mcusplit.verification.compare import Tolerance, largest_gap
 from mcusplit.verification.expected import expected_values
+from mcusplit.verification.tolerance import Tolerance, largest_gap
 
 
 @dataclass(frozen=True)

@@ -2,20 +2,18 @@
 
 import contextlib
 import itertools
-import tempfile
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from mcusplit.errors import MissingToolError
 from mcusplit.frontends import Model
 from mcusplit.frontends.tflite import write_tflite
 from mcusplit.graph import Array, Graph, Layer, Tensor, all_cuts, split
-from mcusplit.ops import Reference
 from mcusplit.ops.registry import LITERT, NNOM, NUMPY, TFLM, interpret_each, judge_of
 from mcusplit.progress import notice
 from mcusplit.samples import Samples
-from mcusplit.verification.judges import Bench, JudgeFailure, is_installed
+from mcusplit.verification.judges import Bench, JudgeFailure, is_installed, open_bench
+from mcusplit.verification.store import SampleStore
 
 JUDGE_NAMES = {
     TFLM: "the tflite-micro wheel",
@@ -30,8 +28,15 @@ LAYERS_NAMED = 6
 class Expected:
     reference: str
     """The judges that took part, joined by `+`."""
-    values: Iterator[dict[Tensor, Array]]
-    """The wanted tensors of one sample after another."""
+    store: SampleStore
+    wanted: Sequence[Tensor]
+
+    def at(self, index: int) -> dict[Tensor, Array]:
+        return {tensor: self.store.read(tensor, index) for tensor in self.wanted}
+
+    @property
+    def values(self) -> Iterator[dict[Tensor, Array]]:
+        return map(self.at, range(self.store.sample_count))
 
 
 @contextlib.contextmanager
@@ -44,31 +49,22 @@ def expected_values(
     as_nnom: Collection[Layer] = (),
 ) -> Iterator[Expected]:
     operations, unknown = interpret_each(model.graph)
-    if not is_installed(TFLM) or len(as_nnom) == len(model.graph.layers):
-        if unknown:
-            raise MissingToolError(
-                f"Only the tflite-micro wheel can judge {_list(list(unknown))}, and it is not "
-                "installed. Verify on Linux x86-64."
-            )
-        reference = Reference(model.graph, keeps_state=keeps_state, as_nnom=as_nnom)
-        names = [NUMPY] * (len(as_nnom) < len(model.graph.layers)) + [NNOM] * bool(as_nnom)
-        yield Expected("+".join(names), map(reference.run, samples))
-        return
-    judges = {layer: judge_of(layer, operation) for layer, operation in operations.items()}
-    judges |= dict.fromkeys(unknown, TFLM) | dict.fromkeys(as_nnom, NNOM)
-    with tempfile.TemporaryDirectory(prefix="mcusplit-") as folder:
-        bench = Bench(Path(folder), samples.count, keeps_state=keeps_state)
-        bench.store(model.graph.inputs, samples)
-        if not (set(judges.values()) == {TFLM} and _run_users_file(bench, model, wanted)):
-            _run_in_parts(bench, replace(model.graph, outputs=tuple(wanted)), judges)
-        arrays = {tensor: bench.values(tensor) for tensor in wanted}
-        yield Expected(
-            "+".join(judge for judge in JUDGE_NAMES if judge in judges.values()),
-            (
-                {tensor: array[index] for tensor, array in arrays.items()}
-                for index in range(samples.count)
-            ),
+    is_numpy_alone = not is_installed(TFLM) or len(as_nnom) == len(model.graph.layers)
+    if is_numpy_alone and unknown:
+        raise MissingToolError(
+            f"Only the tflite-micro wheel can judge {_list(list(unknown))}, and it is not "
+            "installed. Verify on Linux x86-64, or with a recording made there."
         )
+    judges = {x: NUMPY if is_numpy_alone else judge_of(x, each) for x, each in operations.items()}
+    judges |= dict.fromkeys(unknown, TFLM) | dict.fromkeys(as_nnom, NNOM)
+    with open_bench(samples.count, keeps_state=keeps_state) as bench:
+        bench.put(model.graph.inputs, samples)
+        if is_numpy_alone:
+            bench.run_numpy(model.graph, wanted, as_nnom)
+        elif not (set(judges.values()) == {TFLM} and _run_users_file(bench, model, wanted)):
+            _run_in_parts(bench, replace(model.graph, outputs=tuple(wanted)), judges)
+        names = (judge for judge in JUDGE_NAMES if judge in judges.values())
+        yield Expected("+".join(names), bench.store, wanted)
 
 
 def _run_users_file(bench: Bench, model: Model, wanted: Sequence[Tensor]) -> bool:

@@ -1,6 +1,6 @@
 """Runs a model in the tflite-micro wheel or in LiteRT. Either can abort, so this is a process apart.
 
-Its argument is a job file, which names the model and a .npy file for each input and wanted tensor.
+Its argument is a job file, which names the model, and where each tensor is in a file of samples.
 """
 
 import json
@@ -48,15 +48,20 @@ class _LiteRt:
 
 def main(job: dict[str, Any]) -> None:
     start = _LiteRt if job["judge"] == "litert" else _Tflm
-    inputs = [np.load(path, mmap_mode="r") for path in job["inputs"]]
-    outputs = [np.load(path, mmap_mode="r+") for path in job["outputs"]]
     runtime = start(job)
-    for sample in range(job["samples"]):
-        if sample and job["restarts"]:  # Neither runtime's own reset restores starting values.
-            runtime = start(job)
-        results = runtime.run([np.array(values[sample]) for values in inputs], job["wanted"])
-        for output, result in zip(outputs, results, strict=True):
-            output[sample] = result.reshape(output.shape[1:])
+    with Path(job["store"]).open("r+b") as store:
+        for sample in range(job["samples"]):
+            if sample and job["restarts"]:  # Neither runtime's own reset restores starting values.
+                runtime = start(job)
+            inputs = [np.empty(shape, dtype) for _, dtype, shape in job["inputs"]]
+            for values, (first_byte, _, _) in zip(inputs, job["inputs"], strict=True):
+                store.seek(first_byte + sample * values.nbytes)
+                store.readinto(values.reshape(-1).data)
+            results = runtime.run(inputs, job["wanted"])
+            for result, (first_byte, dtype, shape) in zip(results, job["outputs"], strict=True):
+                values = np.asarray(result, dtype).reshape(shape)
+                store.seek(first_byte + sample * values.nbytes)
+                store.write(values.tobytes())
 
 
 if __name__ == "__main__":

@@ -1,23 +1,24 @@
 """Runs all the samples through a model in one of the runtimes that define the right answer."""
 
+import contextlib
 import importlib.util
-import itertools
 import json
 import subprocess
 import sys
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from mcusplit.frontends.tflite import read_tensor_indices
 from mcusplit.graph import Array, Graph, Layer, Tensor
 from mcusplit.ops import Reference
 from mcusplit.ops.registry import LITERT, TFLM, interpret_each
 from mcusplit.processes import running
+from mcusplit.verification.store import SampleStore, sample_store
 
 MODULES = {TFLM: "tflite_micro", LITERT: "ai_edge_litert"}
 WORKER = Path(__file__).with_name("judge_worker.py")
+STORE_FILE = "samples"
 START_SECONDS = 60
 SLOWEST_MACS_PER_SECOND = 5e6
 ARENA_MARGIN_BYTES = 1 << 20
@@ -32,30 +33,22 @@ def is_installed(judge: str) -> bool:
 
 
 class Bench:
-    """Holds every sample of some tensors. They are in files, so memory does not grow with them."""
+    """Runs the judges on the samples in a store, and adds their answers to it."""
 
-    def __init__(self, folder: Path, sample_count: int, *, keeps_state: bool) -> None:
-        self._folder, self._sample_count, self._keeps_state = folder, sample_count, keeps_state
-        self._paths: dict[Tensor, Path] = {}
-        self._numbers = itertools.count()
+    def __init__(self, folder: Path, store: SampleStore, *, keeps_state: bool) -> None:
+        self._folder, self.store, self._keeps_state = folder, store, keeps_state
 
-    def values(self, tensor: Tensor) -> Array:
-        return np.asarray(np.load(self._paths[tensor], mmap_mode="r"))
-
-    def store(self, tensors: Sequence[Tensor], samples: Iterable[dict[Tensor, Array]]) -> None:
-        arrays = {tensor: self._create(tensor) for tensor in tensors}
+    def put(self, tensors: Sequence[Tensor], samples: Iterable[dict[Tensor, Array]]) -> None:
         for index, sample in enumerate(samples):
-            for tensor, array in arrays.items():
-                array[index] = sample[tensor]
+            for tensor in tensors:
+                self.store.write(tensor, index, sample[tensor])
 
-    def run_numpy(self, graph: Graph, wanted: Sequence[Tensor], as_nnom: Sequence[Layer]) -> None:
+    def run_numpy(self, graph: Graph, wanted: Sequence[Tensor], as_nnom: Collection[Layer]) -> None:
         reference = Reference(graph, keeps_state=self._keeps_state, as_nnom=set(as_nnom))
-        inputs = {tensor: self.values(tensor) for tensor in graph.inputs}
         samples = (
-            {t: np.asarray(array[i]) for t, array in inputs.items()}
-            for i in range(self._sample_count)
+            {t: self.store.read(t, i) for t in graph.inputs} for i in range(self.store.sample_count)
         )
-        self.store(wanted, map(reference.run, samples))
+        self.put(wanted, map(reference.run, samples))
 
     def run(self, judge: str, graph: Graph, content: bytes, wanted: Sequence[Tensor]) -> None:
         """`content` is a file with the graph's inputs, and its tensors by the same names."""
@@ -63,16 +56,15 @@ class Bench:
         work += sum(tensor.elements for layer in graph.layers for tensor in layer.outputs)
         indices = read_tensor_indices(content)
         wanted = [tensor for tensor in wanted if tensor not in graph.inputs]
-        for tensor in wanted:
-            self._create(tensor)
         job = {
             "judge": judge,
             "model": str(self._folder / "model.tflite"),
-            "samples": self._sample_count,
+            "store": str(self._folder / STORE_FILE),
+            "samples": self.store.sample_count,
             "restarts": bool(graph.states()) and not self._keeps_state,
-            "inputs": [str(self._paths[tensor]) for tensor in graph.inputs],
+            "inputs": [self._place(tensor) for tensor in graph.inputs],
             "wanted": [indices[tensor.name] for tensor in wanted],
-            "outputs": [str(self._paths[tensor]) for tensor in wanted],
+            "outputs": [self._place(tensor) for tensor in wanted],
             # Every tensor is kept, and kernels want scratch of up to eight bytes for each value.
             "arena_bytes": ARENA_MARGIN_BYTES
             + sum(12 * t.elements for each in (graph, *graph.subgraphs) for t in each.tensors())
@@ -82,13 +74,20 @@ class Bench:
         (self._folder / "job.json").write_text(json.dumps(job))
         _run_worker(
             self._folder / "job.json",
-            START_SECONDS + self._sample_count * work / SLOWEST_MACS_PER_SECOND,
+            START_SECONDS + self.store.sample_count * work / SLOWEST_MACS_PER_SECOND,
         )
 
-    def _create(self, tensor: Tensor) -> Array:
-        self._paths[tensor] = self._folder / f"{next(self._numbers)}.npy"
-        shape = (self._sample_count, *tensor.shape)
-        return np.lib.format.open_memmap(self._paths[tensor], "w+", tensor.dtype, shape)
+    def _place(self, tensor: Tensor) -> tuple[int, str, tuple[int, ...]]:
+        return self.store.start_of(tensor), tensor.dtype.str, tensor.shape
+
+
+@contextlib.contextmanager
+def open_bench(sample_count: int, *, keeps_state: bool) -> Iterator[Bench]:
+    with (
+        tempfile.TemporaryDirectory(prefix="mcusplit-") as folder,
+        sample_store(sample_count, Path(folder, STORE_FILE)) as store,
+    ):
+        yield Bench(Path(folder), store, keeps_state=keeps_state)
 
 
 def _run_worker(job: Path, seconds: float) -> None:

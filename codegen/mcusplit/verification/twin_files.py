@@ -1,6 +1,5 @@
 """Checks in the wheel that a compressed file computes what its expanded twin does."""
 
-import tempfile
 from pathlib import Path
 
 from mcusplit.errors import ConversionError
@@ -8,23 +7,23 @@ from mcusplit.frontends.tflite import read_tflite
 from mcusplit.ops.registry import TFLM
 from mcusplit.progress import notice
 from mcusplit.samples.seeded import plain_samples
-from mcusplit.verification.judges import Bench, JudgeFailure, is_installed
+from mcusplit.verification.judges import JudgeFailure, is_installed, open_bench
 
 SAMPLE_COUNT = 2
 
 
 def require_same_outputs(compressed: bytes, expanded: bytes) -> None:
     if not is_installed(TFLM):
+        notice("The file was not run in TFLM, as the tflite-micro wheel is not installed.")
         return
     graph, results = read_tflite(expanded, Path("model")), []
     wanted = [tensor for tensor in graph.outputs if tensor.data is None]
-    with tempfile.TemporaryDirectory(prefix="mcusplit-") as folder:
-        bench = Bench(Path(folder), SAMPLE_COUNT, keeps_state=True)
-        bench.store(graph.inputs, plain_samples(graph, SAMPLE_COUNT))
+    with open_bench(SAMPLE_COUNT, keeps_state=True) as bench:
+        bench.put(graph.inputs, plain_samples(graph, SAMPLE_COUNT))
         for content in (expanded, compressed):
             try:
                 bench.run(TFLM, graph, content, wanted)
-                results.append([bench.values(tensor).tobytes() for tensor in wanted])
+                results.append([x.tobytes() for t in wanted for x in bench.store.samples_of(t)])
             except JudgeFailure as failure:
                 if content is expanded:
                     notice(

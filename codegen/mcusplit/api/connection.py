@@ -1,0 +1,97 @@
+"""A project's devices as one callable model, for tests and scripts."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mcusplit.api.options import PathName, RigOptions, refuse_unknown
+from mcusplit.api.recording import answers_for, read_firmware_plan
+from mcusplit.api.rig import Rig
+from mcusplit.building import build_devices
+from mcusplit.errors import InputError
+from mcusplit.frontends import Model
+from mcusplit.graph import Array, Tensor
+from mcusplit.link import Network, Passage, Sessions
+from mcusplit.plan import Plan, load_reference
+from mcusplit.progress import Progress, no_progress
+from mcusplit.samples import load_samples
+from mcusplit.samples.given import to_real
+from mcusplit.verification.clocks import Stopwatch
+from mcusplit.verification.compare import identify
+from mcusplit.verification.results import Identity
+
+Inputs = ArrayLike | Mapping[str, ArrayLike]
+Outputs = Array | dict[str, Array]
+
+
+class Connection:
+    """One board, several, or a chain. A sample is given as one of `--inputs`, and a model with several
+    inputs or outputs takes or returns a mapping by name."""
+
+    def __init__(self, plan: Plan, model: Model, sessions: Sessions) -> None:
+        self.latency_ms: float | None = None
+        """Of the last inference, without the link."""
+        self._plan, self._model, self._sessions = plan, model, sessions
+        self._network, self._stopwatch = Network(plan, sessions), Stopwatch(plan, sessions)
+        self.reset()
+
+    @property
+    def devices(self) -> list[Identity]:
+        return [identify(device, self._sessions) for device in self._plan.devices]
+
+    def infer(self, inputs: Inputs, *, real: bool = False) -> Outputs:
+        """What the devices return: as it is stored, or as real numbers."""
+        graph = self._model.graph
+        (sample,) = load_samples(graph, self._as_batch(inputs), self._plan.samples)
+        (passage,) = self._network.stream([Passage({t.name: x for t, x in sample.items()})])
+        self.latency_ms = 1000 * self._stopwatch.seconds(passage)
+        return self._outputs(
+            {t: passage.values[t.name] for t in graph.outputs if t.data is None}, real
+        )
+
+    def expected(self, inputs: Inputs, *, real: bool = False) -> Outputs:
+        """What `infer` should return for this sample after a reset."""
+        wanted = [tensor for tensor in self._model.graph.outputs if tensor.data is None]
+        with contextlib.ExitStack() as stack:
+            answers = answers_for(
+                self._model, self._plan, {"inputs": self._as_batch(inputs)}, stack
+            )
+            return self._outputs(stack.enter_context(answers.expected(wanted)).at(0), real)
+
+    def reset(self) -> None:
+        """Clears what the model remembers between inferences."""
+        self._network.reset()
+
+    def _as_batch(self, inputs: Inputs) -> Array | dict[str, Array]:
+        if isinstance(inputs, Mapping):
+            return {name: np.asarray(values)[None] for name, values in inputs.items()}
+        if len(self._model.graph.inputs) != 1:
+            names = [tensor.name for tensor in self._model.graph.inputs]
+            raise InputError(f"The model has the inputs {names}. Give a mapping with those keys.")
+        return np.asarray(inputs)[None]
+
+    def _outputs(self, values: Mapping[Tensor, Array], real: bool) -> Outputs:
+        graph, outputs = self._model.graph, {}
+        for tensor in graph.outputs:
+            stored = np.array(values[tensor] if tensor.data is None else tensor.data)
+            batch = (to_real(tensor, stored) if real else stored)[None]
+            outputs[tensor.name] = self._plan.samples.in_source_layout(tensor.name, batch)[0]
+        return outputs if len(outputs) > 1 else outputs[graph.outputs[0].name]
+
+
+@contextlib.contextmanager
+def connect(
+    folder: PathName, *, progress: Progress = no_progress, **options: Unpack[RigOptions]
+) -> Iterator[Connection]:
+    """Opens the project's ports, or builds and starts its emulators, for as long as the block lasts."""
+    refuse_unknown(options, RigOptions)
+    path = Path(folder)
+    rig = Rig.prepare(read_firmware_plan(path), options)
+    model = load_reference(path, rig.plan)
+    build_devices(path, [device.emulated() for device in rig.emulated], progress)
+    with rig.connect(path) as sessions:
+        yield Connection(rig.plan, model, sessions)

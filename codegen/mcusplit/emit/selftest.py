@@ -1,0 +1,32 @@
+"""Renders recorded tensors as a header that checks a device at boot."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from mcusplit.emit.templates import render
+from mcusplit.errors import InputError
+from mcusplit.graph import Array
+from mcusplit.plan import DevicePlan
+
+
+def render_selftest(
+    name: str,
+    device: DevicePlan,
+    recorded: Mapping[int, Sequence[Sequence[Array]]],
+    rtol: float,
+    atol: float,
+) -> bytes:
+    """`recorded` has, for each group and sample, the inputs and then the outputs."""
+    contents = {
+        id: [np.frombuffer(b"".join(x.tobytes() for x in sample), np.uint8) for sample in samples]
+        for id, samples in recorded.items()
+    }
+    largest_bytes = max(samples[0].size for samples in contents.values())
+    if largest_bytes > (device.board.max_array_bytes or largest_bytes):
+        raise InputError(
+            f"One sample takes {largest_bytes:,} bytes, and {device.board.name}'s compiler allows an "
+            f"array {device.board.max_array_bytes:,}. Check the board with `mcusplit verify` instead."
+        )
+    values = {"device": device, "recorded": contents, "rtol": float(rtol), "atol": float(atol)}
+    return render("selftest.h", name=name, **values).encode()
