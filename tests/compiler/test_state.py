@@ -9,27 +9,15 @@ from mcusplit.link.emulators import emulate
 from mcusplit.link.frames import Frame, FrameReader
 from mcusplit.link.protocol import Reply
 from mcusplit.plan import elf_path, read_plan
-from support.builder import Builder
 from support.checks import assert_firmware_is_right
 from support.environment import SANITIZED_HOST
+from support.networks import stateful_model
 from support.proxy import tampering_proxy
-from support.random_layers import add_layer
 
 pytestmark = pytest.mark.usefixtures("wheel")
 SAME_THREE_TIMES = np.tile(
     np.random.default_rng(0).integers(-128, 128, (1, 4, 3), np.int8), (3, 1, 1)
 )
-
-
-def stateful_model(folder):
-    """An LSTM, a delay through a variable, and an SVDF: layers 0 to 4 once handles are gone."""
-    net = Builder(seed=4)
-    add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", net.input(1, 4, 3))
-    sequence = net.layers[-1].outputs[0]
-    flat = net.reshape(sequence, 1, sequence.elements)
-    add_layer(net, "READ_VARIABLE", flat)
-    add_layer(net, "SVDF", net.layers[-2].outputs[0])
-    return net.save(folder, [sequence, net.layers[-1].outputs[0], net.layers[-3].outputs[0]])
 
 
 @pytest.fixture(scope="module")

@@ -15,6 +15,7 @@ from mcusplit.errors import BuildError, InputError
 from support.builder import residual_network
 from support.checks import judged_values
 from support.environment import cli, cli_json, edited_board, replace_in_file, snapshot
+from support.faults import flip_weights
 
 
 @pytest.fixture
@@ -56,9 +57,7 @@ def test_the_commands_one_by_one_in_a_folder_that_moves(model, tmp_path, wheel):
 def test_one_flipped_weight_fails_and_names_the_device(model, tmp_path):
     out = tmp_path / "out"
     mcusplit.generate(model, ["host"] * 3, out, split_at=[6, 7])
-    source = out / "src" / "device1_host" / "net_model.c"
-    first = re.search(r"layer_7_weights\S* .*\n *(-?\d+)", source.read_text())
-    replace_in_file(source, first[0], first[0].removesuffix(first[1]) + str(int(first[1]) ^ 64))
+    flip_weights(out / "src" / "device1_host" / "net_model.c", 7)
     mcusplit.build(out)
     result = cli_json("verify", out, status=1)
     assert not result["ok"]

@@ -15,6 +15,7 @@ from mcusplit.link.emulators import emulate
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import (
+    arduino_image,
     cli,
     edited_board,
     platformio,
@@ -99,7 +100,6 @@ def test_two_models_in_one_cmake_program(tmp_path):
 
 def test_the_arduino_ide_builds_the_example_with_far_weights_and_working_pins(tmp_path):
     require_boards("simavr-mega")
-    require_tools("arduino-builder")
     net = Builder()
     net.softmax(net.dense(net.dense(net.input(1, 400), 180), 5))
     model, library = net.save(tmp_path), tmp_path / "libraries" / "net"
@@ -109,16 +109,10 @@ def test_the_arduino_ide_builds_the_example_with_far_weights_and_working_pins(tm
     # The core finds pins through tables that must stay in the first 64 KiB.
     pins = "pinMode(13, OUTPUT); digitalWrite(13, HIGH); Serial.println(PORTB);"
     replace_in_file(sketch, "Serial.begin(115200);", f"Serial.begin(115200); delay(2000); {pins}")
-    (tmp_path / "build").mkdir()
-    output_of(
-        *("arduino-builder", "-compile", "-fqbn=arduino:avr:mega:cpu=atmega2560"),
-        *("-hardware=/usr/share/arduino/hardware", "-hardware=/usr/share/arduino-builder"),
-        *("-tools=/usr/share/arduino-builder", f"-libraries={library.parent}"),
-        "-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__",
-        *(f"-build-path={tmp_path / 'build'}", sketch),
-    )
     with (
-        emulate(load_board("simavr-mega"), tmp_path / "build" / "net_example.ino.elf") as emulation,
+        emulate(
+            load_board("simavr-mega"), arduino_image(sketch, library.parent, tmp_path)
+        ) as emulation,
         serial.serial_for_url(emulation.url, timeout=60) as port,
     ):
         assert port.readline() == b"128\r\n"

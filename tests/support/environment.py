@@ -49,6 +49,18 @@ def platformio(*arguments, cwd, **variables):
     )
 
 
+def arduino_image(sketch, libraries, folder):
+    """As the Arduino IDE builds it for a Mega."""
+    require_tools("arduino-builder")
+    (folder / "build").mkdir()
+    command = ["arduino-builder", "-compile", "-fqbn=arduino:avr:mega:cpu=atmega2560"]
+    command += ["-hardware=/usr/share/arduino/hardware", "-hardware=/usr/share/arduino-builder"]
+    command += ["-tools=/usr/share/arduino-builder", f"-libraries={libraries}"]
+    command += ["-prefs=compiler.cpp.extra_flags=-DDECIMAL_DIG=__DECIMAL_DIG__"]
+    subprocess.run([*command, f"-build-path={folder / 'build'}", sketch], check=True)
+    return folder / "build" / f"{sketch.name}.elf"
+
+
 def shared_file(name):
     if not (SHARED / name).exists():
         unavailable(f"../shared/{name} is absent")

@@ -8,6 +8,7 @@ from mcusplit.link.emulators import emulate
 from mcusplit.plan import elf_path, read_plan
 from support.builder import RELU, Builder
 from support.proxy import tampering_proxy
+from support.random_layers import add_layer
 
 
 def two_branches(width=8):
@@ -18,6 +19,17 @@ def two_branches(width=8):
     early = net.add(left, right)
     merged = net.dense(net.add(net.dense(early, width), left), 3)
     return net, [merged, early]
+
+
+def stateful_model(folder):
+    """An LSTM, a delay through a variable, and an SVDF: layers 0 to 4 once handles are gone."""
+    net = Builder(seed=4)
+    add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", net.input(1, 4, 3))
+    sequence = net.layers[-1].outputs[0]
+    flat = net.reshape(sequence, 1, sequence.elements)
+    add_layer(net, "READ_VARIABLE", flat)
+    add_layer(net, "SVDF", net.layers[-2].outputs[0])
+    return net.save(folder, [sequence, net.layers[-1].outputs[0], net.layers[-3].outputs[0]])
 
 
 def lossy(seed, faults, rate=1 / 1000):
