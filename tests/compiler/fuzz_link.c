@@ -33,18 +33,17 @@ static uint8_t pick(const uint8_t *choices, int count) {
 
 int main(void) {
     static const uint8_t addresses[] = {1, 1, 1, 1, 2, 0, 255},
-                         kinds[] = {1, 2, 2, 2, 3, 3, 4, 5, 6, 6};
+                         kinds[] = {1, 1, 2, 2, 2, 3, 3, 4, 5, 6, 6, 7, 7, 8, 9, 10, 11};
     static const uint8_t replies[] = {0x80, 0x80, 0x81, 0x82, 0x83}, zeros[] = {0};
     static const size_t lengths[] = {0, 2, 4, 5, 8, 9, 10, 8 + NET_GROUP_0_INPUT_0_BYTES};
     assert(net_init() == MCS_OK);
     for (uint16_t window = 32; window < 700; window = (uint16_t)(window * 2 - 1)) {
         uint8_t *back = malloc(window), *onward = malloc(window), frame[1024];
-        const mcs_server_config_t config = {1,
-                                            window,
-                                            &net_model,
-                                            {count_bytes, &bytes_out[0], back},
-                                            {count_bytes, &bytes_out[1], onward},
-                                            NULL};
+        const mcs_server_config_t config = {.address = 1,
+                                            .window_bytes = window,
+                                            .model = &net_model,
+                                            .back = {count_bytes, &bytes_out[0], back, NULL},
+                                            .onward = {count_bytes, &bytes_out[1], onward, NULL}};
         mcs_server_init(&server, &config);
         for (int round = 0; round < 40000; ++round) {
             const bool is_onward = rand() % 4 == 0;

@@ -148,7 +148,8 @@ def test_a_port_is_flashed_only_when_allowed_and_gets_its_firmware_back(tmp_path
         convolutions().save(tmp_path), tmp_path, ["host"], 0, lambda c: flip_weights(c, 2)
     )
     normal, log = elf_path(out, read_plan(out).devices[0]), tmp_path / "flashed"
-    command = f'"{sys.executable}" -c "import sys; print(sys.argv[1], file=open(sys.argv[2], \'a\'))" {{elf}} "{log}"'
+    append = "import sys; print(sys.argv[1], file=open(sys.argv[2], 'a'))"
+    command = f'"{sys.executable}" -c "{append}" {{elf}} "{log}"'
 
     class Flashable(PtyBoard):
         def inbound(self, data):
