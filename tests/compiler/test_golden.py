@@ -141,7 +141,8 @@ def float_model(folder):
 )
 def test_the_self_test_passes_until_a_fault_is_planted(make, fault, tmp_path):
     model, library = make(tmp_path), tmp_path / "lib"
-    plan = mcusplit.generate(model, [], library, form="c", split_at=[0]).plan
+    first_cut = mcusplit.analyze(model).cuts[0].after
+    plan = mcusplit.generate(model, [], library, form="c", split_at=[first_cut]).plan
     mcusplit.record(library, tmp_path / "g.npz")
     header = library / "net_selftest.h"
     cli_json("selftest", library, "--golden", tmp_path / "g.npz", "--samples", 4, "-o", header)

@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import mcusplit
@@ -89,13 +90,14 @@ def test_a_fault_that_needs_earlier_samples_is_replayed_with_them(tmp_path):
     out = tmp_path / "out"
     plan = mcusplit.generate(model, ["host"], out).plan
     name = plan.groups[0].trace_points[-1].tensor.name
-    values = [each[name].tobytes() for each in judged_values(model, {name}, 4)]
+    inputs = np.random.default_rng(0).integers(-128, 128, (5, 1, 4, 3), np.int8)
+    values = [each[name].tobytes() for each in judged_values(model, {name}, inputs)]
     assert values[3] not in values[:3]
     literal = "".join(f"\\x{byte:02x}" for byte in values[3])
     fault = f'bytes[0] ^= !memcmp(bytes, "{literal}", {len(values[3])})'
     after_layer(out / "src/device0_host/net_model.c", last, fault)
     mcusplit.build(out)
-    found = mcusplit.verify(out).devices[0].difference
+    found = mcusplit.verify(out, inputs=inputs).devices[0].difference
     assert (found.sample, found.layer.number) == (3, last)
     assert (
         mcusplit.verify(out, golden=found.reproducer, trace=False).devices[0].difference.sample == 3
@@ -138,7 +140,7 @@ def test_floats_that_change_between_runs_fail_though_within_the_tolerance(tmp_pa
 def test_sound_models_with_state_pass_a_soak(link, tmp_path):
     model = stateful_model(tmp_path)
     result = mcusplit.run(
-        model, [SANITIZED_HOST] * 2, tmp_path / "out", split_at=[1], link=link, repeat=6
+        model, [SANITIZED_HOST] * 2, tmp_path / "out", split_at=[3], link=link, repeat=6
     )
     assert (result.ok, result.samples, result.repeat) == (True, 8, 6)
 

@@ -22,6 +22,7 @@ int main(void) {
     static net_link_t link;
     const mcs_serial_t serial = {mcs_port_write, read_byte, NULL, NULL};
     mcs_port_init();
+    (void)UART_DATA; /* QEMU does not look at the port until this is read or the core sleeps. */
     net_link_begin(&link, &serial);
     if (net_init() != MCS_OK) {
         return 1;

@@ -22,7 +22,7 @@ def two_branches(width=8):
 
 
 def stateful_model(folder):
-    """An LSTM, a delay through a variable, and an SVDF: layers 0 to 4 once handles are gone."""
+    """An LSTM, a delay through a variable, and an SVDF: layers 2 to 6 once handles are gone."""
     net = Builder(seed=4)
     add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", net.input(1, 4, 3))
     sequence = net.layers[-1].outputs[0]

@@ -18,10 +18,7 @@ def render_selftest(
     atol: float,
 ) -> bytes:
     """`recorded` has, for each group and sample, the inputs and then the outputs."""
-    contents = {
-        id: [np.frombuffer(b"".join(x.tobytes() for x in sample), np.uint8) for sample in samples]
-        for id, samples in recorded.items()
-    }
+    contents = {id: [_joined(sample) for sample in samples] for id, samples in recorded.items()}
     largest_bytes = max(samples[0].size for samples in contents.values())
     if largest_bytes > (device.board.max_array_bytes or largest_bytes):
         raise InputError(
@@ -30,3 +27,9 @@ def render_selftest(
         )
     values = {"device": device, "recorded": contents, "rtol": float(rtol), "atol": float(atol)}
     return render("selftest.h", name=name, **values).encode()
+
+
+def _joined(tensors: Sequence[Array]) -> Array:
+    """An even length, since on AVR it lies among code, which must stay at even addresses."""
+    content = b"".join(values.tobytes() for values in tensors)
+    return np.frombuffer(content + bytes(len(content) % 2), np.uint8)
