@@ -6,6 +6,13 @@ from mcusplit.api.devices import build, flash, run, serve, verify
 from mcusplit.api.environment import boards, doctor, hook
 from mcusplit.api.models import analyze, generate, segment, split
 from mcusplit.api.recording import record, selftest
+from mcusplit.api.training import (
+    read_nnlayergolden,
+    read_nntrainer,
+    read_training,
+    record_layer,
+    record_training,
+)
 from mcusplit.samples import Preprocessing
 from mcusplit.segments import Partition, Segment
 
@@ -22,7 +29,12 @@ __all__ = [
     "flash",
     "generate",
     "hook",
+    "read_nnlayergolden",
+    "read_nntrainer",
+    "read_training",
     "record",
+    "record_layer",
+    "record_training",
     "run",
     "segment",
     "selftest",

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcusplit as api
-from mcusplit.cli import options
+from mcusplit.cli import options, training
 from mcusplit.errors import InputError, McusplitError, MissingToolError
 
 if TYPE_CHECKING:
@@ -256,14 +256,26 @@ def run(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any
 
 @command
 @options.model
-@click.option("-o", "--output", type=options.PATH, help="[default: MODEL.golden.npz]")
+@click.option(
+    "-o",
+    "--output",
+    type=options.PATH,
+    help="[default: MODEL.golden.npz; with --training, MODEL.training.npz or MODEL.info]",
+)
 @options.sampling
 @options.planning
 @options.model_options
-def record(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
+@training.training_options
+def record(
+    terminal: "Terminal", model: Path, output: Path | None, is_training: bool, **arguments: Any
+) -> int:
     """Store inputs and every layer's right outputs. MODEL may be a project's folder."""
+    given = options.given(arguments)
+    if is_training:
+        return training.record_training(terminal, model, output, given)
+    training.refuse_training_options(given)
     output = output or Path(f"{model.resolve().stem}.golden.npz")
-    result = api.record(model, output, **options.given(arguments), progress=terminal.progress)
+    result = api.record(model, output, **given, progress=terminal.progress)
     terminal.show(
         {"ok": True, **vars(result)},
         f"Wrote {output}: {result.tensors:,} tensors for each of {result.samples:,} samples. "

@@ -152,7 +152,8 @@ model_options = combine(
     click.option(
         "--labels",
         type=PATH,
-        help="Classes of the calibration samples, for accuracy; in `run`, of any --inputs.",
+        help="Classes of the calibration samples, for accuracy; in `run`, of any --inputs; "
+        "with --training, the targets.",
     ),
     click.option(
         "--input-shape",

@@ -45,6 +45,10 @@ def _telling_lines(message: str) -> str:
     return " ".join(telling[-1:] or lines)
 
 
+def major_version_of(layer: object) -> int:
+    return 2 if any(c.__module__.startswith("tf_keras") for c in type(layer).__mro__) else 3
+
+
 def keras_module(major_version: int) -> Any:
     return importlib.import_module("keras" if major_version == 3 else "tf_keras")
 

@@ -25,7 +25,7 @@ class Call:
     outputs: list[Any]
 
 
-def _calls(model: Any) -> list[Call]:
+def calls_of(model: Any) -> list[Call]:
     """In an order that can run."""
     by_depth = getattr(getattr(model, "_functional", None) or model, "_nodes_by_depth", None)
     if not by_depth:
@@ -81,7 +81,7 @@ def _dtype(symbol: Any) -> np.dtype[Any]:
 
 class Outline:
     def __init__(self, model: Any, name: str, loading: Loading) -> None:
-        calls = _calls(model)
+        calls = calls_of(model)
         input_names = [symbol._keras_history[0].name for symbol in model.inputs]
         shapes = {
             id(symbol): loading.input_shape(each, list(symbol.shape), input_names)

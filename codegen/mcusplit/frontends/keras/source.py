@@ -11,7 +11,12 @@ import tensorflow as tf
 
 from mcusplit.errors import UnsupportedError
 from mcusplit.frontends.keras import recurrent
-from mcusplit.frontends.keras.loading import calling_keras, keras_module, load_keras
+from mcusplit.frontends.keras.loading import (
+    calling_keras,
+    keras_module,
+    load_keras,
+    major_version_of,
+)
 from mcusplit.frontends.keras.outline import Call, Outline
 from mcusplit.frontends.keras.quiet import quietly
 from mcusplit.frontends.model import Model, model_of
@@ -31,14 +36,16 @@ class KerasSource(Source):
 
     def __init__(self, model: Any, name: str, loading: Loading) -> None:
         self._model, self._loading = model, loading
-        self._major_version = (
-            2 if any(c.__module__.startswith("tf_keras") for c in type(model).__mro__) else 3
-        )
+        self._major_version = major_version_of(model)
         with calling_keras(
             f"read the layers of {name}", "Check that the model runs in Keras on this input shape."
         ):
             self._outline = Outline(model, name, loading)
         self.outline = self._outline.graph
+
+    @property
+    def model(self) -> Any:
+        return self._model
 
     def macs(self, layer: Layer) -> int:
         return self._outline.macs(layer)

@@ -1,0 +1,220 @@
+"""The functions that record training steps in Keras, and read them. See docs/training.md."""
+
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, get_args
+
+import numpy as np
+
+from mcusplit.api.files import replacing_file, writable_path
+from mcusplit.api.options import PathName
+from mcusplit.errors import InputError
+from mcusplit.frontends import Loading, open_source
+from mcusplit.frontends.keras.quiet import quietly
+from mcusplit.graph import Array
+from mcusplit.progress import Progress, no_progress
+from mcusplit.samples import Data, Preprocessing
+from mcusplit.training.archive import read_archive, write_archive
+from mcusplit.training.batch import Feeding
+from mcusplit.training.listing import listing
+from mcusplit.training.nntrainer.files import read_counted, read_like, write_nntrainer
+from mcusplit.training.nntrainer.layer import FORWARD_PASSES
+from mcusplit.training.nntrainer.model import require_suitable_layers
+from mcusplit.training.recording import (
+    InputKind,
+    Loss,
+    Optimizer,
+    Precision,
+    Role,
+    TrainingFormat,
+    TrainingRecording,
+    TrainingSettings,
+    entries_of,
+)
+
+Shapes = Sequence[int] | Sequence[Sequence[int]]
+
+_USUAL_LEARNING_RATES = {"sgd": 0.01, "adam": 0.001}
+
+
+def record_training(
+    model: object,
+    output: PathName,
+    *,
+    loss: Loss = "mse",
+    optimizer: Optimizer = "sgd",
+    learning_rate: float | None = None,
+    iterations: int = 1,
+    batch: int | None = None,
+    seed: int = 0,
+    inputs: Data | None = None,
+    input_kind: InputKind = "float",
+    labels: Data | None = None,
+    preprocessing: Preprocessing | None = None,
+    call_arguments: Mapping[str, Any] | None = None,
+    format: TrainingFormat = "npz",
+    show: Sequence[Role] = (),
+    input_shapes: Mapping[str, Sequence[int]] | None = None,
+    allow_code: bool = False,
+    custom_objects: PathName | None = None,
+    progress: Progress = no_progress,
+) -> TrainingRecording:
+    """Trains a Keras model or file on one batch and writes every step. The model stays as it was."""
+    _require_choice("--loss", loss, Loss)
+    _require_choice("--optimizer", optimizer, Optimizer)
+    _require_whole("--iterations", iterations, 1)
+    _require_whole("--batch", 1 if batch is None else batch, 1)
+    show = _check_shared_options(output, seed, inputs, input_kind, format, show)
+    rate = _USUAL_LEARNING_RATES[optimizer] if learning_rate is None else learning_rate
+    if not isinstance(rate, Real) or not 0 < rate < math.inf:
+        raise InputError(f"--learning-rate must be a number above 0, not {rate!r}.")
+    preprocessing = preprocessing or Preprocessing()
+    if inputs is None and preprocessing != Preprocessing():
+        raise InputError("Preprocessing applies to samples of your own. Give --inputs with it.")
+    if custom_objects and not allow_code:
+        raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
+    _refuse_replacing(Path(output), model, inputs, labels, custom_objects)
+    training = _training_argument(call_arguments or {}, format)
+    settings = TrainingSettings(int(seed), format, loss, optimizer, float(rate), training)
+    source = open_source(model, Loading(input_shapes or {}, allow_code, custom_objects))
+    if source.group_folder != "h5":
+        raise InputError(
+            f"{source.outline.name} has no Keras layers to train. Give a Keras model, or its .keras "
+            "or .h5 file."
+        )
+    with quietly():
+        from mcusplit.frontends.keras.source import KerasSource
+        from mcusplit.training.keras.model import ModelRecorder
+
+    assert isinstance(source, KerasSource)
+    recorder = ModelRecorder(source, settings)
+    if format == "nntrainer":
+        require_suitable_layers(recorder.layers)
+    feeding = Feeding(batch, inputs, input_kind, labels, preprocessing)
+    recording = recorder.record(feeding, iterations, progress)
+    _write(recording, Path(output), show)
+    return recording
+
+
+def record_layer(
+    layer: object,
+    input_shapes: Shapes | Mapping[str, Shapes],
+    output: PathName,
+    *,
+    call_arguments: Mapping[str, Any] | None = None,
+    inputs: Sequence[Array] | None = None,
+    input_kind: InputKind = "float",
+    precision: Precision = "float32",
+    seed: int = 0,
+    format: TrainingFormat = "npz",
+    keep_axes: bool = False,
+    show: Sequence[Role] = (),
+) -> TrainingRecording:
+    """Runs a Keras layer forward, and backward from a gradient of 2. The layer stays as it was."""
+    _require_choice("precision", precision, Precision)
+    show = _check_shared_options(output, seed, inputs, input_kind, format, show)
+    call_arguments = call_arguments or {}
+    if not hasattr(layer, "_flatten_layers"):
+        raise InputError(f"A {type(layer).__name__} is not a Keras layer. Give a layer object.")
+    settings = TrainingSettings(
+        int(seed),
+        format,
+        training=bool(call_arguments.get("training", True)),
+        precision=precision,
+        forward_passes=FORWARD_PASSES if format == "nntrainer" else 1,
+        keeps_axes=bool(keep_axes),
+    )
+    with quietly():
+        from mcusplit.training.keras.layer import record_one_layer
+
+        recording = record_one_layer(
+            layer, input_shapes, inputs, input_kind, call_arguments, settings
+        )
+    _write(recording, Path(output), show)
+    return recording
+
+
+def read_training(path: PathName) -> TrainingRecording:
+    """Reads the .npz file of a model or a layer."""
+    return read_archive(Path(path))
+
+
+def read_nntrainer(path: PathName, like: TrainingRecording) -> dict[str, Array]:
+    """Reads either of nntrainer's files, whose names and shapes come from a like recording."""
+    if not isinstance(like, TrainingRecording):
+        raise InputError(
+            "nntrainer's files hold no shapes. For `like`, give what record_training, record_layer "
+            "or read_training returned."
+        )
+    return read_like(Path(path), like)
+
+
+def read_nnlayergolden(path: PathName, precision: Precision = "float32") -> list[Array]:
+    """Reads a layer's file by its counts alone, as flat arrays."""
+    _require_choice("precision", precision, Precision)
+    return read_counted(Path(path), precision)
+
+
+def _require_choice(option: str, value: object, choices: object) -> None:
+    if value not in get_args(choices):
+        raise InputError(f"{option} is one of {', '.join(get_args(choices))}, not {value!r}.")
+
+
+def _require_whole(option: str, value: object, least: int) -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{option} must be a whole number from {least} up, not {value!r}.")
+
+
+def _check_shared_options(
+    output: PathName, seed: int, inputs: object, input_kind: str, format: str, show: Iterable[Role]
+) -> list[Role]:
+    writable_path(output, "the recording")
+    _require_choice("--input-kind", input_kind, InputKind)
+    if inputs is not None and input_kind != "float":
+        raise InputError("--input-kind chooses the seeded inputs. Give it or --inputs.")
+    _require_whole("--seed", seed, 0)
+    _require_choice("--format", format, TrainingFormat)
+    roles: list[Any] = [show] if isinstance(show, str) else list(show)
+    for role in roles:
+        _require_choice("--show", role, Role)
+    return roles
+
+
+def _refuse_replacing(output: Path, *sources: object) -> None:
+    for each in sources:
+        if not isinstance(each, str | os.PathLike) or not Path(each).exists():
+            continue
+        if output.exists() and output.samefile(each):
+            raise InputError(f"The recording would replace {each}. Give it a name of its own.")
+
+
+def _training_argument(call_arguments: Mapping[str, Any], format: TrainingFormat) -> bool:
+    if others := sorted(call_arguments.keys() - {"training"}):
+        raise InputError(
+            f"A model's only call argument is `training`. Pass {others[0]!r} to its layer where "
+            "the model is built."
+        )
+    training = bool(call_arguments.get("training", True))
+    if format == "nntrainer" and not training:
+        raise InputError(
+            "nntrainer runs a model's file in training mode. Leave out training=False, or use the "
+            "npz format."
+        )
+    return training
+
+
+def _write(recording: TrainingRecording, path: Path, show: Sequence[Role]) -> None:
+    for key, _, values in entries_of(recording):
+        if not np.isfinite(values).all():
+            raise InputError(
+                f"{key} holds NaN or infinity. Lower the learning rate, or give inputs that suit "
+                "the layers."
+            )
+    write = write_archive if recording.settings.format == "npz" else write_nntrainer
+    with replacing_file(path) as staged:
+        write(recording, staged)
+    for text in listing(recording, show):
+        print(text)

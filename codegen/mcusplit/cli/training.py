@@ -1,0 +1,112 @@
+"""`record --training`: its options, and which of the command's others go with them."""
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import mcusplit as api
+from mcusplit.cli.options import combine
+from mcusplit.errors import InputError
+
+if TYPE_CHECKING:
+    from mcusplit.cli.terminal import Terminal
+
+_OWN = ("loss", "optimizer", "learning_rate", "iterations", "batch", "input_kind", "format", "show")
+_SHARED = (
+    "inputs",
+    "labels",
+    "seed",
+    "preprocessing",
+    "input_shapes",
+    "allow_code",
+    "custom_objects",
+)
+_SHOWN = (
+    "inputs",
+    "labels",
+    "initial_weights",
+    "outputs",
+    "input_gradients",
+    "weight_gradients",
+    "weights",
+    "loss",
+)
+
+training_options = combine(
+    click.option(
+        "--training",
+        "is_training",
+        is_flag=True,
+        help="Record a Keras model's training steps instead. The options below need this.",
+    ),
+    click.option(
+        "--loss",
+        type=click.Choice(["mse", "cross_sigmoid", "cross_softmax"]),
+        help="[default: mse]",
+    ),
+    click.option("--optimizer", type=click.Choice(["sgd", "adam"]), help="[default: sgd]"),
+    click.option("--learning-rate", type=float, help="[default: 0.01, or 0.001 for adam]"),
+    click.option("--iterations", type=int, metavar="N", help="Steps of training.  [default: 1]"),
+    click.option(
+        "--batch", type=int, metavar="N", help="Samples in a step.  [default: the model's, or 4]"
+    ),
+    click.option(
+        "--input-kind",
+        type=click.Choice(["float", "int"]),
+        help="Seeded inputs are from -1 to 1, or whole numbers from 0 to 9.  [default: float]",
+    ),
+    click.option("--format", type=click.Choice(["npz", "nntrainer"]), help="[default: npz]"),
+    click.option(
+        "--show",
+        type=click.Choice(_SHOWN),
+        multiple=True,
+        metavar="VALUES",
+        help=f"Print these, once for each: {', '.join(_SHOWN)}.",
+    ),
+)
+
+
+def _flags(names: Collection[str]) -> str:
+    parameters = click.get_current_context().command.params
+    return ", ".join(each.opts[-1] for each in parameters if each.name in names)
+
+
+def refuse_training_options(given: Collection[str]) -> None:
+    if own := [name for name in given if name in _OWN]:
+        raise InputError(f"Only a training recording takes {_flags(own)}. Add --training.")
+
+
+def record_training(
+    terminal: "Terminal", model: Path, output: Path | None, given: Mapping[str, Any]
+) -> int:
+    from mcusplit.training.listing import listing
+
+    if "samples" in given:
+        raise InputError("Every step of --training takes one batch. Give --batch, not --samples.")
+    if others := given.keys() - {*_OWN, *_SHARED}:
+        raise InputError(
+            f"--training records the float Keras model, whole and on no board. Leave out "
+            f"{_flags(others)}."
+        )
+    suffix = "info" if given.get("format") == "nntrainer" else "training.npz"
+    output = output or Path(f"{model.resolve().stem}.{suffix}")
+    # The terminal prints the values, so that they stay out of the way of --json.
+    arguments = {name: value for name, value in given.items() if name != "show"}
+    recording = api.record_training(model, output, **arguments, progress=terminal.progress)
+    losses = [step.loss for step in recording.steps]
+    layers = [layer.name for layer in recording.layers]
+    terminal.show(
+        {
+            "ok": True,
+            "output": output,
+            "format": recording.settings.format,
+            "layers": layers,
+            "losses": losses,
+        },
+        *listing(recording, given.get("show", ())),
+        f"Wrote {output}: {len(layers):,} layer(s) over {len(losses):,} step(s). The loss is "
+        f"{losses[0]:.6g}" + f" at first and {losses[-1]:.6g} at last" * (len(losses) > 1) + ".",
+    )
+    return 0

@@ -1,0 +1,1 @@
+"""The golden files of nntrainer's own tests."""
