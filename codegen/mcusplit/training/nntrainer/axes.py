@@ -106,7 +106,10 @@ def layouts_of(recording: TrainingRecording) -> dict[str, Layout]:
         require_known(layer)
         outputs = recording.steps[0].layers[layer.name].outputs
         shapes.update(zip(layer.outputs, (each.shape for each in outputs), strict=True))
-        if any(len(shapes[name]) > _MOST_AXES for name in (*layer.inputs, *layer.outputs)):
+        # nntrainer states an embedding's input as (batch, 1, 1, length), and Keras adds an axis.
+        is_padded = layer.kind == "Embedding" and shapes[layer.inputs[0]][1:-1] == (1, 1)
+        ranks = (len(shapes[name]) for name in (*layer.inputs, *layer.outputs))
+        if max(ranks) > _MOST_AXES and not is_padded:
             raise LayoutError(layer, f"its tensors there have at most {_MOST_AXES} axes")
 
     def starting_from(start: Layout) -> dict[str, Layout]:

@@ -78,7 +78,10 @@ def read_like(path: Path, recording: TrainingRecording) -> dict[str, Array]:
 
 
 def read_counted(path: Path, precision: Precision) -> list[Array]:
-    reader = _Reader(path, f"It is damaged, or is not a {precision} .nnlayergolden file.")
+    advice = f"It is damaged, or is not a {precision} .nnlayergolden file."
+    if precision == "float16":
+        advice += " An embedding's file mixes two types, and needs read_nntrainer."
+    reader = _Reader(path, advice)
     width, arrays = np.dtype(precision).itemsize, list[Array]()
     while reader.bytes_left or not arrays:
         what = f"tensor {len(arrays)}"
