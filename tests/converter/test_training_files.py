@@ -111,6 +111,7 @@ def doubling():
         (dense, {"call_arguments": {"mask": None}}, "only call argument"),
         (dense, {"call_arguments": {"training": False}, **NNTRAINER}, "in training mode"),
         (dense, {"custom_objects": "layers.py"}, "--allow-code"),
+        (dense, {"labels": [0, 1, 2, 0]}, "labels are a list"),
         (dense, {"seed": -1}, "--seed"),
         (dense, {"learning_rate": float("nan")}, "--learning-rate"),
         (dense, {"inputs": np.zeros((2, 5))}, "wrong shape"),
@@ -175,6 +176,8 @@ def test_a_file_with_code_needs_consent_and_is_never_replaced(out):
     ("make", "shapes", "options", "message"),
     [
         (object, (1, 2), {}, "not a Keras layer"),
+        (lambda: L.ReLU, (1, 2), {}, "not a Keras layer"),
+        (L.ReLU, (1, 2), {"inputs": "int"}, "give input_kind"),
         (L.ReLU, (None, 2), {}, "positive sizes"),
         (L.ReLU, (1, 2), {"precision": "int8"}, "precision is one of"),
         (L.ReLU, (1, 2), {"input_kind": "complex"}, "kind is one of"),

@@ -121,6 +121,9 @@ def test_attention_takes_query_key_value_and_cells_return_their_states(library, 
     inputs = [2 * 4, 3 * 6, 3 * 5]
     sizes = [each.size for each in read_nnlayergolden(out)]
     assert sizes == [*weights, *inputs, 2 * 4, *weights, *weights, *inputs]
+    by_name, listed = out.read_bytes(), [shapes[name] for name in ("query", "value", "key")]
+    record_layer(library.layers.MultiHeadAttention(2, 3), listed, out, **NNTRAINER)
+    assert out.read_bytes() == by_name
 
     cell = library.layers.GRUCell(2, bias_initializer="random_normal")
     record_layer(cell, [(1, 3), (1, 2)], out, **NNTRAINER)

@@ -71,6 +71,12 @@ def record_training(
     rate = _USUAL_LEARNING_RATES[optimizer] if learning_rate is None else learning_rate
     if not isinstance(rate, Real) or not 0 < rate < math.inf:
         raise InputError(f"--learning-rate must be a number above 0, not {rate!r}.")
+    for name, data in (("inputs", inputs), ("labels", labels)):
+        if not isinstance(data, str | os.PathLike | np.ndarray | Mapping | None):
+            raise InputError(
+                f"The {name} are a {type(data).__name__}. Give a path, a NumPy array, or a "
+                "dictionary of arrays by name."
+            )
     preprocessing = preprocessing or Preprocessing()
     if inputs is None and preprocessing != Preprocessing():
         raise InputError("Preprocessing applies to samples of your own. Give --inputs with it.")
@@ -117,8 +123,10 @@ def record_layer(
     _require_choice("precision", precision, Precision)
     show = _check_shared_options(output, seed, inputs, input_kind, format, show)
     call_arguments = call_arguments or {}
-    if not hasattr(layer, "_flatten_layers"):
-        raise InputError(f"A {type(layer).__name__} is not a Keras layer. Give a layer object.")
+    if isinstance(layer, type) or not hasattr(layer, "_flatten_layers"):
+        raise InputError(
+            f"A {type(layer).__name__} is not a Keras layer. Give one such as keras.layers.Dense(2)."
+        )
     settings = TrainingSettings(
         int(seed),
         format,

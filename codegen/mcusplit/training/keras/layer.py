@@ -75,6 +75,8 @@ def _use_of(
         positional, keywords = [slots("input", given)], {}
         if _is_cell(layer) and isinstance(positional[0], list):
             positional = [positional[0][0], positional[0][1:]]
+        elif kind_of(layer) == "MultiHeadAttention" and isinstance(positional[0], list):
+            positional = positional[0]
     arguments = by_parameter(layer, positional, keywords)
     if twice := sorted(set(arguments) & set(call_arguments)):
         raise InputError(f"{twice[0]!r} is both an input and a call argument. Give it once.")
@@ -97,9 +99,7 @@ def _inputs(
             seeded_input(Tensor(*each, dtype), kind, vocabulary, random) for each in shapes.items()
         ]
     else:
-        arrays = [
-            np.asarray(each) for each in ([given] if isinstance(given, np.ndarray) else given)
-        ]
+        arrays = _given_arrays(given)
     if [each.shape for each in arrays] != list(shapes.values()):
         raise InputError(
             f"The inputs have the shapes {[each.shape for each in arrays]}. Give a list with an "
@@ -114,6 +114,15 @@ def _inputs(
         name: _rounded(each.astype(dtype), settings)
         for name, each in zip(shapes, arrays, strict=True)
     }
+
+
+def _given_arrays(given: object) -> list[Array]:
+    arrays = list(given) if isinstance(given, list | tuple) else [given]
+    if not all(isinstance(each, np.ndarray) for each in arrays):
+        raise InputError(
+            "`inputs` is a list with a NumPy array for each input. For seeded ones, give input_kind."
+        )
+    return arrays
 
 
 def _rounded(values: Array, settings: TrainingSettings) -> Array:
