@@ -6,8 +6,8 @@
 #define MCS_DEPTHWISE_DSP_H
 
 #include "mcs_dsp.h"
+#include "mcs_taps.h"
 
-typedef mcs_source_t MCS_ALIASING mcs_tap_t;
 typedef void (*mcs_taps_routine_t)(mcs_source_t stream, const mcs_tap_t *taps, uint8_t *output,
                                    mcs_index_t channels);
 

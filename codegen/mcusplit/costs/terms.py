@@ -109,6 +109,8 @@ def _window_terms(kernel: Kernel, members: dict[str, Any], rows: int) -> Terms:
             "steps": blocks * inside * depth * (depth > 1),
             "products": outputs * inside * depth,
         }
+    if "dsp" not in kernel.name:
+        return terms
     is_clamped = members["clamp.low"] > -128 or members["clamp.high"] < 127
     terms |= {"clamped": outputs * is_clamped, "taps": pixels * taps * (taps > 1)}
     if kernel.name == "depthwise_dsp":

@@ -17,7 +17,7 @@ MAX_DSP_BLOCK_CHANNELS = 16
 SCRATCH_SHARE = 1.25
 
 
-def compressed_call(operation: Operation, bits: int, *, is_tuned: bool) -> Call | None:
+def compressed_call(operation: Operation, bits: int, kernels: str) -> Call | None:
     """None where the plain form is as small, or has too few filters to take in turns."""
     if not is_stored_compressed(operation):
         return None
@@ -27,7 +27,8 @@ def compressed_call(operation: Operation, bits: int, *, is_tuned: bool) -> Call 
         lut = Lut.of(filters, 0)
     if lut.bits_needed > bits or lut.size_bytes(lut.bits_needed) >= filters.nbytes:
         return None
-    return (_dsp_call(operation, lut) if is_tuned else None) or _portable_call(operation, lut)
+    has_dsp = kernels in ("dsp", "helium")
+    return (_dsp_call(operation, lut) if has_dsp else None) or _portable_call(operation, lut)
 
 
 def _describe(lut: Lut) -> Fields:

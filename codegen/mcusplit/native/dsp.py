@@ -8,8 +8,8 @@ import numpy as np
 from mcusplit.graph import INT8, Array
 from mcusplit.native import describe
 from mcusplit.native.dsp_finish import DspFinish, fold_finish
+from mcusplit.native.layout import INSTRUCTION_BYTES, words
 from mcusplit.native.step import Arguments, Call, Fields, Routine, Scratch, fields
-from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 
 TUNED_OPERATORS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
@@ -18,7 +18,6 @@ MAX_CHANNELS = 4094
 MAX_DEPTH = 16384
 MAX_DEPTHWISE_TAPS = 64
 UNROLLED_DEPTH = 32
-INSTRUCTION_BYTES = 4
 
 
 def suits_dot(conv: Convolution) -> bool:
@@ -26,9 +25,7 @@ def suits_dot(conv: Convolution) -> bool:
     return conv.output.dtype == INT8 and conv.groups == 1 and is_small
 
 
-def tuned_call(operation: Operation) -> Call | None:
-    if not isinstance(operation, Convolution) or operation.output.dtype != INT8:
-        return None
+def convolution_call(operation: Convolution) -> Call | None:
     channels, taps = operation.output_channels, operation.window.taps
     if operation.groups == 1:
         fits, make_call = suits_dot(operation), _dot_call
@@ -38,11 +35,6 @@ def tuned_call(operation: Operation) -> Call | None:
         make_call = _depthwise_call
     finish = fold_finish(operation) if fits else None
     return make_call(operation, finish) if finish else None
-
-
-def _words(values: Array, dtype: str) -> Array:
-    """The values as little-endian words, with the first axis kept."""
-    return np.ascontiguousarray(values.reshape(len(values), -1), dtype).view("<u4")
 
 
 class DotLayout:
@@ -61,8 +53,8 @@ class DotLayout:
             (256 * high + low).min() >= -(2**15) and 128 * np.abs(high).sum(1).max() < 2**23
         )
         self._one_scaling = bool((finish.constants[:, 1:] == finish.constants[0, 1:]).all())
-        self.own_constants = _words(finish.constants[:, : 1 if self._one_scaling else 4], "<i4")
-        self.opening = _words(finish.constants[:1, 1:], "<i4").ravel()[: 3 * self._one_scaling]
+        self.own_constants = words(finish.constants[:, : 1 if self._one_scaling else 4], "<i4")
+        self.opening = words(finish.constants[:1, 1:], "<i4").ravel()[: 3 * self._one_scaling]
 
     def ordered(self, rows: Array) -> Array:
         """Each filter's weights, or their indices, padded to whole words and as they are read."""
@@ -106,7 +98,7 @@ def _dot_call(conv: Convolution, finish: DspFinish) -> Call:
     firsts = np.minimum(np.arange(0, channels, 2), channels - 2)
     low, high, own = layout.filters[firsts], layout.filters[firsts + 1], layout.own_constants
     halfwords = 256 * high + (low if layout.is_merged else low & 0xFF)
-    pairs = np.hstack([_words(halfwords, "<i2"), own[firsts], own[firsts + 1]])
+    pairs = np.hstack([words(halfwords, "<i2"), own[firsts], own[firsts + 1]])
     arguments: Arguments = {
         "input": conv.sources[0],
         "stream": np.concatenate([layout.opening, pairs.ravel()]),
@@ -121,10 +113,10 @@ def _depthwise_call(conv: Convolution, finish: DspFinish) -> Call:
     channels, taps = conv.output_channels, conv.window.taps
     blocks = conv.weights.reshape(channels // 4, 2, 2, taps)
     paired = blocks[..., : taps - taps % 2].reshape(channels // 4, 2, 2, taps // 2, 2)
-    parts = [_words(paired.transpose(0, 3, 1, 4, 2), "i1")]
+    parts = [words(paired.transpose(0, 3, 1, 4, 2), "i1")]
     if taps % 2:
-        parts.append(_words(blocks[..., -1], "i1"))
-    parts.append(_words(finish.constants.reshape(channels // 4, -1), "<i4"))
+        parts.append(words(blocks[..., -1], "i1"))
+    parts.append(words(finish.constants.reshape(channels // 4, -1), "<i4"))
     routine = Routine(
         "dsp_taps",
         (("taps", taps), ("signed", finish.is_signed)),

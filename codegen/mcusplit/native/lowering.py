@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.graph import Graph, Layer, Tensor
-from mcusplit.native import dsp, elementwise, portable  # noqa: F401 (elementwise registers its calls)
-from mcusplit.native.compressed import compressed_call
+from mcusplit.native import elementwise, portable  # noqa: F401 (elementwise registers its calls)
 from mcusplit.native.step import Alias, Step
+from mcusplit.native.tuned import tuned_call
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 from mcusplit.ops.movement import Move, Reshape
@@ -31,7 +31,7 @@ class Lowering:
 
     def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], kernels: str) -> None:
         self._operations = operations
-        self._is_tuned = kernels == "dsp"
+        self._kernels = kernels
         self._lowered: dict[Operation, list[Action]] = {}
         readers = Counter(
             [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
@@ -77,14 +77,7 @@ class Lowering:
                 )
             ]
         check = portable.check_call(operation.domain) if operation.domain else None
-        tuned = (
-            dsp.tuned_call(operation)
-            if self._is_tuned and layer.operator in dsp.TUNED_OPERATORS
-            else None
-        )
-        weights = layer.inputs[1] if layer.operator in dsp.TUNED_OPERATORS else None
-        if weights and weights.index_bits:
-            tuned = compressed_call(operation, weights.index_bits, is_tuned=self._is_tuned) or tuned
+        tuned = tuned_call(layer, operation, self._kernels)
         calls = [tuned] if tuned else portable.calls(operation)
         return [call.for_layer(layer) for call in (check, *calls) if call]
 

@@ -1,0 +1,35 @@
+"""The tuned kernels that each kind of core tries, best first."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from mcusplit.graph import INT8, Layer
+from mcusplit.native import dsp, helium
+from mcusplit.native.compressed import compressed_call
+from mcusplit.native.step import Call
+from mcusplit.ops import Operation
+from mcusplit.ops.convolution import Convolution
+
+_Kind = TypeVar("_Kind", bound=Operation)
+_Choices = Mapping[str, Sequence[Callable[[_Kind], Call | None]]]
+
+_CONVOLUTIONS: _Choices[Convolution] = {
+    "dsp": (dsp.convolution_call,),
+    "helium": (helium.convolution_call, dsp.convolution_call),
+}
+
+
+def tuned_call(layer: Layer, operation: Operation, kernels: str) -> Call | None:
+    """None where the portable kernel is to run. `kernels` is the board's setting."""
+    if isinstance(operation, Convolution) and layer.operator in dsp.TUNED_OPERATORS:
+        weights = layer.inputs[1]
+        bits = weights.index_bits if weights else 0
+        compressed = compressed_call(operation, bits, kernels) if bits else None
+        return compressed or _first_call(_CONVOLUTIONS, operation, kernels)
+    return None
+
+
+def _first_call(choices: _Choices[_Kind], operation: _Kind, kernels: str) -> Call | None:
+    if operation.output.dtype != INT8:
+        return None
+    return next(filter(None, (make(operation) for make in choices.get(kernels, ()))), None)
