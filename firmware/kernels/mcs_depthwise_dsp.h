@@ -25,10 +25,7 @@ MCS_INLINE void mcs_depthwise_dsp_row(const mcs_depthwise_dsp_t *conv, mcs_index
     mcs_tap_t *taps = (mcs_tap_t *)(void *)scratch;
     uint8_t *padding = (uint8_t *)(taps + window->rows.taps * window->columns.taps);
     uint8_t *line = mcs_window_output(window, output, row);
-    for (mcs_index_t word = 0; word < channels / 4; ++word) {
-        MCS_WRITE(uint32_t, padding, word) =
-            (uint8_t)window->input.zero_point * UINT32_C(0x01010101);
-    }
+    mcs_fill_padding(window, padding, channels);
     for (mcs_index_t column = 0; column < window->columns.output_size; ++column) {
         mcs_tap_t *tap = taps;
         for (mcs_index_t tap_y = 0; tap_y < window->rows.taps; ++tap_y) {

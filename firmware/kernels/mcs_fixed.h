@@ -41,9 +41,39 @@ MCS_INLINE float mcs_limit_real(float value, const mcs_clamp_t *clamp) {
                                       : value;
 }
 
+/* Armv6-M, Armv8-M Baseline and the smallest Xtensa cores multiply only to 32 bits. */
+#ifndef MCS_HAS_LONG_MULTIPLY
+#if (defined(__thumb__) && !defined(__thumb2__)) || defined(__XTENSA_CALL0_ABI__)
+#define MCS_HAS_LONG_MULTIPLY 0
+#else
+#define MCS_HAS_LONG_MULTIPLY 1
+#endif
+#endif
+
+/* left * right / 2^30, rounded down, from products of halfwords. */
+MCS_SHARED int64_t mcs_multiply_q30_in_halves(int32_t left, int32_t right) {
+    const int32_t left_low = left & 0xFFFF, right_low = right & 0xFFFF;
+    const uint32_t lowest = (uint32_t)left_low * (uint32_t)right_low;
+    const int32_t first = (left >> 16) * right_low + (int32_t)(lowest >> 16);
+    const int32_t second = left_low * (right >> 16) + (first & 0xFFFF);
+    const int32_t high = (left >> 16) * (right >> 16) + (first >> 16) + (second >> 16);
+    return (int64_t)high * 4 | (second >> 14 & 3);
+}
+
+/* The same for a `left` that fits in 16 bits. */
+MCS_INLINE int32_t mcs_multiply_q30_short(int32_t left, int32_t right) {
+    return (left * (right >> 16) + (left * (right & 0xFFFF) >> 16)) >> 14;
+}
+
 /* left * right / 2^31, with halves rounded up. The two must not both be INT32_MIN. */
 MCS_INLINE int32_t mcs_multiply_q31(int32_t left, int32_t right) {
-    return (int32_t)(((int64_t)left * right + INT32_C(0x40000000)) >> 31);
+    if (MCS_HAS_LONG_MULTIPLY) {
+        return (int32_t)(((int64_t)left * right + INT32_C(0x40000000)) >> 31);
+    }
+    if (left == (int16_t)left) {
+        return (mcs_multiply_q30_short(left, right) + 1) >> 1;
+    }
+    return (int32_t)((mcs_multiply_q30_in_halves(left, right) + 1) >> 1);
 }
 
 /* value / 2^bits for 0 to 31 bits, with halves rounded away from zero. */

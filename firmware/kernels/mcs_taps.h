@@ -11,6 +11,20 @@ typedef mcs_source_t MCS_ALIASING __attribute__((aligned(4))) mcs_tap_t;
 typedef mcs_source_t MCS_ALIASING mcs_tap_t;
 #endif
 
+MCS_INLINE bool mcs_axis_is_padded(const mcs_axis_t *axis) {
+    return !mcs_axis_holds(axis, -1);
+}
+
+/* Writes zero points for the taps in the padding to read, in whole words, if there are any. */
+MCS_INLINE void mcs_fill_padding(const mcs_window_t *window, uint8_t *padding, mcs_index_t count) {
+    if (mcs_axis_is_padded(&window->rows) || mcs_axis_is_padded(&window->columns)) {
+        for (mcs_index_t word = 0; word < (count + 3) / 4; ++word) {
+            MCS_WRITE(uint32_t, padding, word) =
+                (uint8_t)window->input.zero_point * UINT32_C(0x01010101);
+        }
+    }
+}
+
 /* Whether outputs from `first` to `last` read no padding along the axis. */
 MCS_INLINE bool mcs_axis_is_inside(const mcs_axis_t *axis, mcs_index_t first, mcs_index_t last) {
     return axis->spacing == 1 && mcs_axis_holds(axis, mcs_axis_position(axis, first, 0)) &&

@@ -132,7 +132,7 @@ class Board(Record, frozen=True):
     has_run: str = "unknown"
     clock_hz: Positive = 100_000_000
     logic_volts: Factor = 3.3
-    kernels: Literal["portable", "packed", "dsp", "helium"] = "portable"
+    kernels: Literal["portable", "packed", "armv6m", "dsp", "helium"] = "portable"
     slowest_macs_per_second: Positive = 100_000
 
     stack_bytes: Size = 0

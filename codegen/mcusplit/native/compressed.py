@@ -6,7 +6,7 @@ from mcusplit.compression.lossy import is_stored_compressed
 from mcusplit.graph import Array
 from mcusplit.graph.lut import Lut, pack_indices
 from mcusplit.native import describe, dsp
-from mcusplit.native.dsp_finish import fold_finish
+from mcusplit.native.folded import fold_finish
 from mcusplit.native.portable import MAX_BLOCK_CHANNELS
 from mcusplit.native.step import Arguments, Call, Fields, Scratch, fields
 from mcusplit.ops import Operation

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcusplit.graph import INT8, Array
 from mcusplit.native import describe
-from mcusplit.native.dsp_finish import DspFinish, fold_finish
+from mcusplit.native.folded import FoldedFinish, fold_finish
 from mcusplit.native.layout import INSTRUCTION_BYTES, words
 from mcusplit.native.step import Arguments, Call, Fields, Routine, Scratch, fields
 from mcusplit.ops.convolution import Convolution
@@ -40,7 +40,7 @@ def convolution_call(operation: Convolution) -> Call | None:
 class DotLayout:
     """What the routine of a convolution or dense layer expects of its stream."""
 
-    def __init__(self, conv: Convolution, finish: DspFinish) -> None:
+    def __init__(self, conv: Convolution, finish: FoldedFinish) -> None:
         self._conv, self._finish = conv, finish
         self.filters = self.ordered(conv.weights.reshape(conv.output_channels, -1).astype(np.int32))
         self.depth = int(self.filters.shape[1])
@@ -93,7 +93,7 @@ class DotLayout:
         )
 
 
-def _dot_call(conv: Convolution, finish: DspFinish) -> Call:
+def _dot_call(conv: Convolution, finish: FoldedFinish) -> Call:
     layout, channels = DotLayout(conv, finish), conv.output_channels
     firsts = np.minimum(np.arange(0, channels, 2), channels - 2)
     low, high, own = layout.filters[firsts], layout.filters[firsts + 1], layout.own_constants
@@ -109,7 +109,7 @@ def _dot_call(conv: Convolution, finish: DspFinish) -> Call:
     )
 
 
-def _depthwise_call(conv: Convolution, finish: DspFinish) -> Call:
+def _depthwise_call(conv: Convolution, finish: FoldedFinish) -> Call:
     channels, taps = conv.output_channels, conv.window.taps
     blocks = conv.weights.reshape(channels // 4, 2, 2, taps)
     paired = blocks[..., : taps - taps % 2].reshape(channels // 4, 2, 2, taps // 2, 2)

@@ -68,12 +68,7 @@ class DotLayout:
         self._conv, self._block = conv, block
         rows, columns = conv.window.rows, conv.window.columns
         is_run = rows.taps == 1 and (columns.taps == 1 or columns.dilation == conv.groups == 1)
-        is_direct = is_run and all(
-            axis.padding == 0
-            and axis.spacing == 1
-            and (axis.output_size - 1) * axis.stride + axis.taps <= axis.input_size
-            for axis in (rows, columns)
-        )
+        is_direct = is_run and not layout.is_padded(rows) and not layout.is_padded(columns)
         self.width, depth = columns.output_size, int(conv.weights[0].size)
         self.staged_bytes = 0 if is_direct else depth + -depth % VECTOR_BYTES
         self.depth = self.staged_bytes or depth

@@ -1,10 +1,11 @@
 """The tuned kernels that each kind of core tries, best first."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import TypeVar
 
 from mcusplit.graph import INT8, Layer
-from mcusplit.native import dsp, helium
+from mcusplit.native import dsp, helium, packed
 from mcusplit.native.compressed import compressed_call
 from mcusplit.native.step import Call
 from mcusplit.ops import Operation
@@ -14,8 +15,10 @@ _Kind = TypeVar("_Kind", bound=Operation)
 _Choices = Mapping[str, Sequence[Callable[[_Kind], Call | None]]]
 
 _CONVOLUTIONS: _Choices[Convolution] = {
-    "dsp": (dsp.convolution_call,),
-    "helium": (helium.convolution_call, dsp.convolution_call),
+    "packed": (packed.convolution_call,),
+    "armv6m": (partial(packed.convolution_call, lanes=1),),
+    "dsp": (dsp.convolution_call, packed.convolution_call),
+    "helium": (helium.convolution_call, dsp.convolution_call, packed.convolution_call),
 }
 
 
