@@ -6,7 +6,7 @@ from mcusplit.compression.lossy import is_stored_compressed
 from mcusplit.graph import Array
 from mcusplit.graph.lut import Lut, pack_indices
 from mcusplit.native import describe, dsp
-from mcusplit.native.folded import fold_finish
+from mcusplit.native.folded import Sums, fold_finish
 from mcusplit.native.portable import MAX_BLOCK_CHANNELS
 from mcusplit.native.step import Arguments, Call, Fields, Scratch, fields
 from mcusplit.ops import Operation
@@ -62,7 +62,7 @@ def _portable_call(conv: Convolution, lut: Lut) -> Call:
 
 
 def _dsp_call(conv: Convolution, lut: Lut) -> Call | None:
-    finish = fold_finish(conv) if dsp.suits_dot(conv) else None
+    finish = fold_finish(conv.finish, Sums.of(conv)) if dsp.suits_dot(conv) else None
     if finish is None:
         return None
     layout, channels = dsp.DotLayout(conv, finish), conv.output_channels

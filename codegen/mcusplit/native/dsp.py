@@ -7,7 +7,7 @@ import numpy as np
 
 from mcusplit.graph import INT8, Array
 from mcusplit.native import describe
-from mcusplit.native.folded import FoldedFinish, fold_finish
+from mcusplit.native.folded import FoldedFinish, Sums, fold_finish
 from mcusplit.native.layout import INSTRUCTION_BYTES, words
 from mcusplit.native.step import Arguments, Call, Fields, Routine, Scratch, fields
 from mcusplit.ops.convolution import Convolution
@@ -33,7 +33,7 @@ def convolution_call(operation: Convolution) -> Call | None:
         is_depthwise = operation.groups == channels == operation.input_channels
         fits = is_depthwise and channels % 4 == 0 and 2 <= taps <= MAX_DEPTHWISE_TAPS
         make_call = _depthwise_call
-    finish = fold_finish(operation) if fits else None
+    finish = fold_finish(operation.finish, Sums.of(operation)) if fits else None
     return make_call(operation, finish) if finish else None
 
 

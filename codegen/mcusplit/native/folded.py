@@ -16,11 +16,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.graph import Array
-from mcusplit.native import layout
+from mcusplit.native import describe, layout
+from mcusplit.native.step import Fields, fields
 from mcusplit.ops.convolution import Convolution
+from mcusplit.ops.finish import Finish
 
 # With these bounds, neither t nor the sum with `offset` can overflow.
 MAX_TOTAL = 2**30 - 1
+MAX_TOTAL_IN_C = 2**29 - 1
 MAX_RIGHT_SHIFT = 22
 
 
@@ -32,25 +35,56 @@ class FoldedFinish:
     """Whether results below the zero point survive the activation."""
 
 
-def fold_finish(conv: Convolution, max_total: int = MAX_TOTAL) -> FoldedFinish | None:
+@dataclass(frozen=True, eq=False)
+class Sums:
+    """For each channel, the bias and the extremes of the sum that it is added to."""
+
+    bias: Array
+    least: Array
+    most: Array
+
+    @staticmethod
+    def of(conv: Convolution) -> "Sums":
+        return Sums(layout.raw_biases(conv), *layout.sum_bounds(layout.filters_of(conv)))
+
+
+def fold_finish(finish: Finish, sums: Sums, max_total: int = MAX_TOTAL) -> FoldedFinish | None:
     """None where the folded form cannot be shown to equal the reference for every input."""
-    finish, channels = conv.finish, conv.output_channels
     assert finish.scaling is not None
-    least_sum, most_sum = layout.sum_bounds(layout.filters_of(conv))
-    bias = layout.raw_biases(conv)
-    multiplier = np.broadcast_to(finish.scaling.multiplier, channels)
-    shift = np.broadcast_to(-finish.scaling.shift, channels)
+    multiplier = np.broadcast_to(finish.scaling.multiplier, sums.bias.shape)
+    shift = np.broadcast_to(-finish.scaling.shift, sums.bias.shape)
     offset = (2 * finish.zero_point + 1) << np.maximum(shift - 1, 0)
-    constants = np.stack([2 * bias, multiplier, offset, shift], 1)
-    largest_total = np.maximum(-(bias + least_sum), bias + most_sum)
+    constants = np.stack([2 * sums.bias, multiplier, offset, shift], 1)
+    largest_total = np.maximum(-(sums.bias + sums.least), sums.bias + sums.most)
     is_exact = (shift >= 1) & (shift <= MAX_RIGHT_SHIFT) & (largest_total <= max_total)
 
     # Training leaves dead channels with minute scales. The output rises with the sum, so if it is
     # the same at both extremes, it is a constant.
-    least, most = finish.apply(np.stack([least_sum, most_sum]) + bias - finish.bias)
+    least, most = finish.apply(np.stack([sums.least, sums.most]) + sums.bias - finish.bias)
     is_constant = ~is_exact & (least == most) & (shift >= 0) & (largest_total < 2**31)
     constants[is_constant] = [0, 0, 0, 1]
     constants[is_constant, 2] = 2 * least[is_constant] + 1
     if not (is_exact | is_constant).all():
         return None
     return FoldedFinish(constants, finish.clamp.low < finish.zero_point)
+
+
+def fold_for_c(finish: Finish, sums: Sums) -> tuple[Fields, Array] | None:
+    """The mcs_folded_t and its constants, as [channel, word]."""
+    folded = fold_finish(finish, sums, MAX_TOTAL_IN_C)
+    if folded is None or (sums.most - sums.least).max() > MAX_TOTAL_IN_C:
+        return None
+    doubled_bias, multiplier, offset, shift = folded.constants.T
+    # A negative total may be taken to give the lowest output, so a constant channel must have none.
+    bias = np.where(multiplier == 0, -sums.least, doubled_bias // 2)
+    # The product keeps one more bit, which this offset rounds away.
+    constants = np.stack([bias, multiplier, 2 * offset + 1, shift + 1], 1)
+    per_channel = bool((constants[:, 1:] != constants[0, 1:]).any())
+    shared = dict(zip(("multiplier", "offset", "shift"), constants[0, 1:].tolist(), strict=True))
+    description = fields(
+        per_channel=per_channel,
+        scaling=None if per_channel else fields(**shared),
+        is_signed=folded.is_signed,
+        clamp=describe.clamp(finish.clamp),
+    )
+    return description, constants if per_channel else constants[:, :1]

@@ -9,7 +9,7 @@ import numpy as np
 
 from mcusplit.graph import Array
 from mcusplit.native import describe, layout
-from mcusplit.native.folded import fold_finish
+from mcusplit.native.folded import Sums, fold_for_c
 from mcusplit.native.layout import padded
 from mcusplit.native.step import Arguments, Call, Fields, Scratch, fields
 from mcusplit.ops.convolution import Convolution
@@ -17,7 +17,6 @@ from mcusplit.ops.convolution import Convolution
 LANES = 4
 # Enough for the host too, which runs these kernels in tests.
 POINTER_BYTES = 8
-MAX_TOTAL = 2**29 - 1
 MAX_TAPS = 256
 TRIPLE_OFFSET = 2**20
 # With these, scratch stays near 1 KB. Totals are held for more channels where chunks take turns,
@@ -38,23 +37,12 @@ class _Finish:
 
 def _fold(conv: Convolution, excess: Array | int = 0) -> _Finish | None:
     """For mcs_folded.h, and sums that come out too large by `excess`."""
-    folded = fold_finish(conv, MAX_TOTAL)
-    least, most = layout.sum_bounds(layout.filters_of(conv))
-    if folded is None or (most - least).max() > MAX_TOTAL:
+    folded = fold_for_c(conv.finish, Sums.of(conv))
+    if folded is None:
         return None
-    doubled_bias, multiplier, offset, shift = folded.constants.T
-    # A negative total may be taken to give the lowest output, so a constant channel must have none.
-    bias = np.where(multiplier == 0, -least, doubled_bias // 2)
-    constants = np.stack([bias - excess, multiplier, 2 * offset + 1, shift + 1], 1).astype(np.int32)
-    per_channel = bool((constants[:, 1:] != constants[0, 1:]).any())
-    shared = dict(zip(("multiplier", "offset", "shift"), constants[0, 1:].tolist(), strict=True))
-    description = fields(
-        per_channel=per_channel,
-        scaling=None if per_channel else fields(**shared),
-        is_signed=folded.is_signed,
-        clamp=describe.clamp(conv.finish.clamp),
-    )
-    return _Finish(description, constants if per_channel else constants[:, :1])
+    description, constants = folded
+    constants[:, 0] -= excess
+    return _Finish(description, constants.astype(np.int32))
 
 
 def convolution_call(conv: Convolution, lanes: int = LANES) -> Call | None:
