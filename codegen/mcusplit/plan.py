@@ -72,6 +72,8 @@ class GroupPlan(Record, frozen=True):
     """Multiply-accumulates plus values read and written; it scales the timeout."""
     has_state: bool
     trace_points: tuple[TracePoint, ...] = ()
+    streams_input: bool = False
+    """The device asks for its input as it runs."""
 
     @property
     def file(self) -> str:

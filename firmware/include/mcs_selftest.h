@@ -59,6 +59,13 @@ static inline mcs_status_t mcs_first_error(mcs_status_t earlier, mcs_status_t la
     return earlier != MCS_OK ? earlier : later;
 }
 
+static inline mcs_status_t mcs_recorded_row(void *recorded, uint32_t index,
+                                            const mcs_tensor_t *row) {
+    (void)index;
+    mcs_recorded_take((mcs_recorded_t *)recorded, row->data, row->bytes);
+    return MCS_OK;
+}
+
 /* `recorded` holds the group's inputs and then its outputs. */
 static inline mcs_status_t mcs_selftest(const mcs_model_t *model, uint16_t group,
                                         mcs_recorded_t recorded, float rtol, float atol) {
@@ -66,7 +73,9 @@ static inline mcs_status_t mcs_selftest(const mcs_model_t *model, uint16_t group
     for (uint16_t index = 0; model->input(group, index, &tensor) == MCS_OK; ++index) {
         mcs_recorded_take(&recorded, tensor.data, tensor.bytes);
     }
-    const mcs_status_t status = model->invoke(group);
+    const mcs_status_t status = group == 0 && model->invoke_streamed
+                                    ? model->invoke_streamed(mcs_recorded_row, &recorded)
+                                    : model->invoke(group);
     for (uint16_t index = 0; status == MCS_OK && model->output(group, index, &tensor) == MCS_OK;
          ++index) {
         if (!mcs_recorded_matches(&recorded, &tensor, rtol, atol)) {

@@ -31,7 +31,8 @@ typedef enum {
     MCS_ERROR_NOT_READY = 3, /* init has not succeeded */
     MCS_ERROR_BACKEND = 4,   /* the inference failed, and the outputs mean nothing */
     MCS_ERROR_LINK = 5,      /* another device of a network gave no trustworthy answer */
-    MCS_ERROR_SELFTEST = 6   /* an output differs from the recording */
+    MCS_ERROR_SELFTEST = 6,  /* an output differs from the recording */
+    MCS_ERROR_STREAMED = 7   /* the input has no place of its own; call NAME_invoke_streamed */
 } mcs_status_t;
 
 typedef enum {
@@ -58,6 +59,10 @@ typedef struct {
 /* Runs between rows of an inference. It must leave the model and its arena alone. */
 typedef void (*mcs_yield_t)(void *context);
 
+/* Fills row `index` of a streamed input. `row` is that input with one row. Any status but MCS_OK
+ * ends the inference, which returns it. It must leave the model and the rest of its arena alone. */
+typedef mcs_status_t (*mcs_read_row_t)(void *context, uint32_t index, const mcs_tensor_t *row);
+
 /* A model's functions as one value, for code that serves any model. */
 typedef struct {
     uint8_t fingerprint[MCS_FINGERPRINT_BYTES];
@@ -69,6 +74,8 @@ typedef struct {
      * there. */
     uint8_t *const *arena;
     uint32_t spare_arena_bytes;
+    /* Null unless group 0 is here, and streams its input. */
+    mcs_status_t (*invoke_streamed)(mcs_read_row_t read_row, void *context);
 } mcs_model_t;
 
 #ifdef __cplusplus

@@ -72,8 +72,9 @@ typedef const uint8_t *mcs_source_t;
 typedef struct {
     mcs_type_t type;
     int32_t zero_point;
-    /* Size of the ring that holds the latest rows, or 0 where the whole tensor is held. */
-    mcs_index_t ring_elements;
+    /* Its rows lie apart, so the kernel is given the one that it needs in place of the tensor. A
+     * kernel that reads several is given a list of them. */
+    bool is_by_row;
 } mcs_operand_t;
 
 MCS_INLINE mcs_index_t mcs_type_bytes(mcs_type_t type) {
@@ -92,10 +93,14 @@ MCS_INLINE mcs_index_t mcs_type_bytes(mcs_type_t type) {
 
 /* Byte offset of the row that starts at this element of the tensor. */
 MCS_INLINE mcs_index_t mcs_row_offset(const mcs_operand_t *operand, mcs_index_t element) {
-    if (operand->ring_elements > 0) {
-        element = (mcs_index_t)((uint32_t)element % (uint32_t)operand->ring_elements);
-    }
-    return element * mcs_type_bytes(operand->type);
+    return operand->is_by_row ? 0 : element * mcs_type_bytes(operand->type);
+}
+
+/* The same row for a kernel that reads several, of which this is number `tap`. */
+MCS_INLINE mcs_source_t mcs_tapped_row(const mcs_operand_t *operand, mcs_source_t input,
+                                       mcs_index_t tap, mcs_index_t element) {
+    return operand->is_by_row ? ((const mcs_source_t *)(uintptr_t)input)[tap]
+                              : input + mcs_row_offset(operand, element);
 }
 
 MCS_INLINE int32_t mcs_load(mcs_type_t type, mcs_source_t source, mcs_index_t index) {

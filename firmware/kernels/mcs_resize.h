@@ -19,12 +19,10 @@ MCS_INLINE void mcs_resize_row(const mcs_resize_t *resize, mcs_index_t row, uint
     const mcs_index_t channels = resize->channels, row_elements = resize->input_width * channels;
     const mcs_index_t first_row = row / resize->output_height * resize->input_height;
     const mcs_index_t y = 3 * (row % resize->output_height);
-    const mcs_source_t upper =
-        input +
-        mcs_row_offset(&resize->input, (first_row + MCS_READ(int32_t, taps, y)) * row_elements);
-    const mcs_source_t lower =
-        input +
-        mcs_row_offset(&resize->input, (first_row + MCS_READ(int32_t, taps, y + 1)) * row_elements);
+    const mcs_source_t upper = mcs_tapped_row(
+        &resize->input, input, 0, (first_row + MCS_READ(int32_t, taps, y)) * row_elements);
+    const mcs_source_t lower = mcs_tapped_row(
+        &resize->input, input, 1, (first_row + MCS_READ(int32_t, taps, y + 1)) * row_elements);
     output += mcs_row_offset(&resize->output, row * resize->output_width * channels);
     for (mcs_index_t column = 0; column < resize->output_width; ++column) {
         const mcs_index_t x = 3 * (resize->output_height + column);

@@ -42,8 +42,8 @@ MCS_INLINE bool mcs_window_row(const mcs_window_t *window, mcs_source_t input, m
         return false;
     }
     const mcs_index_t row_elements = window->columns.input_size * window->input_channels;
-    *found = input +
-             mcs_row_offset(&window->input, (image * window->rows.input_size + y) * row_elements);
+    *found = mcs_tapped_row(&window->input, input, tap,
+                            (image * window->rows.input_size + y) * row_elements);
     return true;
 }
 

@@ -143,12 +143,25 @@ static mcs_status_t call(mcs_network_t *network, const mcs_task_t *task, uint8_t
                : MCS_ERROR_LINK;
 }
 
+static mcs_status_t copy_row(void *input, uint32_t index, const mcs_tensor_t *row) {
+    memcpy(row->data, *(const uint8_t *const *)input + index * row->bytes, (size_t)row->bytes);
+    return MCS_OK;
+}
+
 static mcs_status_t carry_out(mcs_network_t *network, const mcs_task_t *task,
                               const void *const inputs[], void *const outputs[]) {
     const mcs_network_plan_t *plan = network->plan;
     const mcs_end_t *from = &task->from, *to = &task->to;
     mcs_tensor_t source = {0}, target = {0};
     mcs_status_t status = MCS_OK;
+    if (to->node == 0 && to->group == 0 && plan->model->invoke_streamed) {
+        const void *input = inputs[0];
+        if (task->bytes > 0) { /* The inference itself will fetch them. */
+            return input || network->read_row ? MCS_OK : MCS_ERROR_ARGUMENT;
+        }
+        return input ? plan->model->invoke_streamed(copy_row, &input)
+                     : plan->model->invoke_streamed(network->read_row, network->row_context);
+    }
     if (task->bytes == 0) {
         return call(network, task, INVOKE);
     }

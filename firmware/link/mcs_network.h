@@ -53,6 +53,9 @@ typedef struct {
 typedef struct {
     uint32_t patience_ms;   /* how long a device may stay silent; yours to change */
     uint8_t failed_address; /* after MCS_ERROR_LINK, the device at fault */
+    /* Yours to set. It gives the rows of a streamed input whose buffer is null. */
+    mcs_read_row_t read_row;
+    void *row_context;
     /* Private. */
     const mcs_network_plan_t *plan;
     mcs_channel_t chain, pc;

@@ -10,6 +10,7 @@
 #define PLACE_BYTES 8 /* group, index and offset */
 #define PUSH_BYTES 9
 #define TICK_BYTES 4
+#define OFFSET_BYTES 4
 
 enum {
     DESTINATION,
@@ -36,7 +37,9 @@ enum {
     STARTED,
     REFUSED,
     FAULTED,
-    TRACED
+    TRACED,
+    NEEDS,
+    FEED /* the host's answer to that */
 };
 /* The byte after a greeting. */
 enum {

@@ -109,7 +109,7 @@ static uint8_t invoke(mcs_server_t *server, uint16_t group) {
     const mcs_status_t status = mcs_trace_invoke(server, group);
 #else
     (void)mcs_server_lap(server);
-    const mcs_status_t status = server->config.model->invoke(group);
+    const mcs_status_t status = mcs_server_run(server, group);
     server->ticks += mcs_server_lap(server);
 #endif
     server->has_outputs = status == MCS_OK;

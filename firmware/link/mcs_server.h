@@ -1,5 +1,5 @@
 /* Answers link requests for one model, and passes on those for boards further down a chain. It
- * never blocks, except to run an inference or to write. */
+ * never blocks, except to run an inference, which may wait for streamed input, or to write. */
 #ifndef MCS_SERVER_H
 #define MCS_SERVER_H
 
@@ -10,11 +10,14 @@
 extern "C" {
 #endif
 
+/* From a `read`, where no byte will ever come. */
+#define MCS_WIRE_CLOSED (-2)
+
 typedef struct {
     mcs_write_t write;
     void *context;
     uint8_t *buffer;            /* of window_bytes */
-    int (*read)(void *context); /* for mcs_server_poll */
+    int (*read)(void *context); /* for mcs_server_poll and streamed input */
 } mcs_wire_t;
 
 /* A port of the application's. */
@@ -77,6 +80,7 @@ void mcs_server_fault(mcs_server_t *server, uint32_t address, uint32_t cause);
 /* For the link's other files. `bytes` has its payload in place, and room for a CRC. */
 void mcs_server_reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind, size_t payload_bytes);
 uint32_t mcs_server_lap(mcs_server_t *server);
+mcs_status_t mcs_server_run(mcs_server_t *server, uint16_t group);
 
 #ifdef __cplusplus
 }

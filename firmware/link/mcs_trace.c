@@ -13,7 +13,6 @@
 #define NO_POINT 0xFFFF
 #define POINT_BYTES 8
 #define PIECE_BYTES 96 /* of a watched tensor in one frame, if the window has the room */
-#define OFFSET_BYTES 4
 
 #ifdef __SANITIZE_ADDRESS__
 #define ON_BARE_STACK __attribute__((noinline, no_sanitize_address))
@@ -88,7 +87,7 @@ MCS_ONCE mcs_status_t mcs_trace_invoke(mcs_server_t *server, uint16_t group) {
     invoker = server;
     paint_stack();
     (void)mcs_server_lap(server);
-    const mcs_status_t status = server->config.model->invoke(group);
+    const mcs_status_t status = mcs_server_run(server, group);
     server->ticks += mcs_server_lap(server);
     stack_bytes = paint_lost();
     (void)mcs_server_lap(server);

@@ -4,12 +4,19 @@
 static mcs_server_t server;
 static uint8_t buffers[1 + MCS_LINK_FORWARDS][MCS_LINK_WINDOW_BYTES];
 
+/* A board that is busy passes nothing on. */
+static int read_back(void *context) {
+    const int byte = mcs_port_read();
+    (void)context;
+    return byte < 0 ? MCS_WIRE_CLOSED : byte & MCS_FROM_ONWARD ? -1 : byte;
+}
+
 static void start(const mcs_model_t *model, uint8_t address) {
     const mcs_server_config_t config = {
         .address = address,
         .window_bytes = MCS_LINK_WINDOW_BYTES,
         .model = model,
-        .back = {mcs_port_write, NULL, buffers[0], NULL},
+        .back = {mcs_port_write, NULL, buffers[0], read_back},
 #if MCS_LINK_FORWARDS
         .onward = {mcs_port_write, &server, buffers[1], NULL},
 #endif

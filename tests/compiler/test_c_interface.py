@@ -6,7 +6,6 @@ import pytest
 from elftools.elf.elffile import ELFFile
 
 import mcusplit
-from mcusplit import resources
 from support.builder import residual_network
 from support.checks import assert_firmware_is_right, judged_values
 from support.environment import unavailable
@@ -68,13 +67,6 @@ def test_the_header_is_valid_cpp(tmp_path):
         header,
     ]
     assert subprocess.run(command).returncode == 0
-
-
-def test_kernels_read_rows_from_a_ring(tmp_path):
-    includes = [f"-I{resources.FIRMWARE / folder}" for folder in ("include", "kernels")]
-    command = ["cc", "-std=c99", *STRICT, *SANITIZERS, *includes, HERE / "ring_rows.c"]
-    subprocess.run([*command, "-o", tmp_path / "ring"], check=True)
-    assert subprocess.run([tmp_path / "ring"]).returncode == 0
 
 
 def test_hostile_names_stay_text(tmp_path, wheel):

@@ -15,6 +15,7 @@ def flip_weights(source, layer):
 def after_layer(source, layer, statement):
     """Runs the statement on the layer's output, `bytes`, before anything else sees that."""
     text = source.read_text()
-    found = re.search(rf"/\* layer {layer} .*\n(?:.*\n)*?    (?=MCS_TRACE_BYTES\(\d+, (.*),)", text)
+    pattern = re.compile(rf"/\* layer {layer} .*\n(?:.*\n)*?    (?=MCS_TRACE_BYTES\(\d+, (.*),)")
+    found = pattern.search(text, text.index("mcs_run_group_"))
     planted = f"{{ uint8_t *bytes = {found[1]}; {statement}; }}\n"
     source.write_text(text[: found.end()] + planted + text[found.end() :])

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, TypeVar
 
+from mcusplit.backends import Optimize
 from mcusplit.board import Backend, Board, load_board, runtime_of, with_backends
 from mcusplit.compression import Compressing
 from mcusplit.conversion import (
@@ -51,6 +52,8 @@ class PlanOptions(ModelOptions, total=False):
     objective: Objective
     link: Wiring
     baud: int | None
+    optimize: Optimize
+    stream_input: bool
     bits: int | None
     fit: bool
     max_flash: int | None

@@ -52,6 +52,15 @@ class Device(ABC):
         """The tensors that a trace build reports for that group, in its order."""
         return {}
 
+    @property
+    def streams_input(self) -> bool:
+        return False
+
+    @property
+    def extra_instructions(self) -> int:
+        """What its schedules cost, beyond running each layer whole."""
+        return 0
+
     def settled(self) -> "Device":
         """With whatever is too slow to find out for every trial."""
         return self
@@ -99,10 +108,14 @@ class Device(ABC):
         )
 
     @property
+    def arena_room_bytes(self) -> int:
+        """In internal RAM."""
+        return self.board.ram_bytes - self._ram_bytes_beside_arena
+
+    @property
     def arena_in_psram(self) -> bool:
         """Only where it must be, as PSRAM is slower."""
-        room_bytes = self.board.ram_bytes - self._ram_bytes_beside_arena
-        return room_bytes < self.arena_bytes <= self.board.psram_bytes
+        return self.arena_room_bytes < self.arena_bytes <= self.board.psram_bytes
 
     @property
     def ram_bytes(self) -> int:

@@ -9,7 +9,9 @@ from mcusplit.board import Board
 from mcusplit.costs import Item, Ledger, load_costs
 from mcusplit.graph import Layer, Tensor
 from mcusplit.native import Step
-from mcusplit.schedule import Schedule
+from mcusplit.schedule import Schedule, check_schedule
+
+STREAM_CODE_BYTES = 160
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,30 @@ class ScheduledDevice(Device):
     def traced(self, id: int) -> dict[Tensor, Layer]:
         return {tensor: step.layer for tensor, step in self.groups[id].last_writers.items()}
 
+    @property
+    def streams_input(self) -> bool:
+        return any(group.pull for group in self.groups.values())
+
+    @property
+    def extra_instructions(self) -> int:
+        return sum(group.extra_instructions for group in self.groups.values())
+
+    def settled(self) -> "ScheduledDevice":
+        for group in self.groups.values():
+            check_schedule(group)
+        return self
+
     def _needs(self) -> Needs:
-        ledger = Ledger.of([*self._interface_items(), *step_items(self.board, self.steps())])
+        costs = load_costs(self.board.costs)
+        looped = (x.step for g in self.groups.values() for loop in g.loops for x in loop.stages)
+        ledger = Ledger.of(
+            [
+                *self._interface_items(),
+                *step_items(self.board, self.steps()),
+                *map(costs.loop_item, looped),
+                *[Item("stream", code_bytes=STREAM_CODE_BYTES)] * self.streams_input,
+            ]
+        )
         # Groups take turns in one arena.
         arena_bytes = max(group.arena_bytes for group in self.groups.values())
         return Needs(

@@ -178,6 +178,10 @@ class Board(Record, frozen=True):
         return self.emulator is None
 
     @property
+    def is_native(self) -> bool:
+        return not self.is_python and self.backend in (None, "native")
+
+    @property
     def is_python(self) -> bool:
         return isinstance(self.emulator, Python)
 

@@ -212,6 +212,15 @@ planning = combine(
         help="What runs the model, on boards with no backend= of their own.  [default: native]",
     ),
     click.option(
+        "--optimize",
+        type=click.Choice(["speed", "ram"]),
+        default="speed",
+        help="The fastest schedule that fits, or the smallest.  [default: speed]",
+    ),
+    click.option(
+        "--stream-input", is_flag=True, help="Pull the input row by row, and never hold all of it."
+    ),
+    click.option(
         "--objective",
         type=click.Choice(["latency", "throughput", "balance"]),
         default="latency",

@@ -19,6 +19,9 @@ FITTED = Path(__file__).with_name("fitted")
 SAFETY_DEVIATIONS = 3
 # The corpus has few tensors in a group. With dozens, their accessors take over twice as much each.
 CROWDED_TENSOR_SCALE = 2.5
+# Of a stage in a loop: the code that tests whether it is due, and the work of calling it for a row.
+STAGE_BYTES = 32
+ROW_CALL_INSTRUCTIONS = 60
 UNFITTED_KERNEL_BYTES = 1500
 UNFITTED_INSTRUCTIONS = 100
 
@@ -128,8 +131,25 @@ class CostModel:
             items.append(Item(symbol, code_bytes=flash_bytes, ram_bytes=ram_bytes))
         return items
 
+    def loop_item(self, step: Step) -> Item:
+        """The test that a loop makes before it calls the step."""
+        return self._interface(("loop", step), STAGE_BYTES)
+
+    def loop_overhead(self, step: Step, row_form: Step) -> int:
+        """How many more instructions the step takes, called once for each row of this form."""
+        calls, more = row_form.rows, 0
+        if row_form.kernel != step.kernel and row_form.kernel.name != "accumulate":
+            more = self.instructions(row_form) - self.instructions(step)
+        # Compressed weights are expanded again for each row.
+        expansion = {k: n for k, n in work_terms(row_form).items() if k.startswith("expanded")}
+        more += (calls - 1) * self._weighed(row_form, expansion) if expansion else 0
+        return max(more, 0) + calls * ROW_CALL_INSTRUCTIONS
+
     def instructions(self, step: Step) -> int:
-        work, terms = self._fitted.work, work_terms(step)
+        return self._weighed(step, work_terms(step))
+
+    def _weighed(self, step: Step, terms: Terms) -> int:
+        work = self._fitted.work
         rates = work.get(variant(step.kernel)) or work.get(step.kernel.name)
         if rates is None:
             return round(UNFITTED_INSTRUCTIONS * max(terms.values()))

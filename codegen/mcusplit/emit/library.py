@@ -66,7 +66,9 @@ def render_library(
         files |= tflite_files(placement.groups)
     for plan, sources in rendered:
         device = placement.devices[plan.address - 1]
-        sources |= render_helpers(graph, converted.format.preprocessing, naming)
+        sources |= render_helpers(
+            graph, converted.format.preprocessing, naming, is_streamed=placement.goal.stream_input
+        )
         sources |= {
             path.name: path.read_bytes() for path in sorted(resources.FIRMWARE.glob("link/*.c"))
         }
@@ -81,6 +83,7 @@ def render_library(
             "sources": sorted(path for path in sources if not path.endswith(".h")),
             "ram_bytes": device.arena_bytes + device.needs.static_bytes,
             "group": group_id,
+            "streams_input": device.streams_input,
             "has_input_helpers": f"{name}_input.h" in sources,
             "has_labels": bool(naming.class_labels) and group.outputs[:1] == graph.outputs[:1],
         }

@@ -18,6 +18,7 @@ from mcusplit.emit.plans import describe
 from mcusplit.emit.templates import render
 from mcusplit.emit.tflm import render_tflm
 from mcusplit.graph import INT32, INT64, Graph, Tensor
+from mcusplit.native.walk import row_count
 from mcusplit.partition import Placement
 from mcusplit.plan import TRACE_SUFFIX, TWIN_SUFFIX, DevicePlan, Plan
 from mcusplit.samples import Preprocessing
@@ -78,6 +79,7 @@ def _render_model(
         fingerprint=fingerprint,
         index_names=_index_names,
         zip=zip,
+        streamed_rows=row_count(device.graphs[0].inputs[0]) if device.streams_input else 0,
         arena_bytes=device.arena_bytes,
         device=plan,
         arena_alignment_bytes=ARENA_ALIGNMENT_BYTES,
@@ -97,7 +99,9 @@ def _render_backend(name: str, device: Device, *, keeps_state: bool) -> dict[str
     return {path: text.encode() for path, text in texts.items()}
 
 
-def render_helpers(graph: Graph, preprocessing: Preprocessing, naming: Naming) -> dict[str, bytes]:
+def render_helpers(
+    graph: Graph, preprocessing: Preprocessing, naming: Naming, *, is_streamed: bool
+) -> dict[str, bytes]:
     """Headers that fill the whole model's input and name its classes."""
     name, files = naming.prefix, {}
     if naming.class_labels:
@@ -120,6 +124,7 @@ def render_helpers(graph: Graph, preprocessing: Preprocessing, naming: Naming) -
         scales=scales,
         channels=channels,
         readings=readings,
+        is_streamed=is_streamed,
         reverses_channels=preprocessing.channel_order == "bgr",
         is_image=is_image(tensor.shape) and not preprocessing.window,
         stride=preprocessing.stride or readings,

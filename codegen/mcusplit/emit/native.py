@@ -1,6 +1,7 @@
 """Renders the native back end's C for one device."""
 
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
@@ -11,6 +12,7 @@ from mcusplit.emit.c_syntax import c_literal
 from mcusplit.emit.templates import render
 from mcusplit.graph import Array, Tensor
 from mcusplit.native import Constant, Fields, Kernel, Routine, Scratch, Step
+from mcusplit.native.walk import row_count
 from mcusplit.schedule import Schedule
 
 LINE_WIDTH = 88
@@ -19,6 +21,17 @@ LINE_WIDTH = 88
 def render_native(name: str, device: ScheduledDevice, *, keeps_state: bool) -> dict[str, str]:
     values = SourceNames(device, device.steps()).template_values(name, keeps_state)
     return {f"{name}_model.c": render("native/model.c", **values)}
+
+
+def _streamed_row(device: ScheduledDevice) -> Tensor | None:
+    """What the application is asked for: the input, with one in place of its count of rows."""
+    if not device.streams_input:
+        return None
+    (tensor,) = next(iter(device.graphs.values())).inputs
+    shape, rows = list(tensor.shape), row_count(tensor)
+    if rows > 1:
+        shape[shape.index(rows)] = 1
+    return replace(tensor, shape=tuple(shape))
 
 
 class SourceNames:
@@ -39,18 +52,26 @@ class SourceNames:
             for routine in kernel.routines():
                 self.routines.setdefault(routine, f"mcs_{routine.template}_{len(self.routines)}")
         for step in device.steps():
-            for (_, role), argument in zip(step.kernel.parameters, step.arguments, strict=True):
+            roles = [name for _, name in step.kernel.parameters]
+            tables = ((f"{roles[position]}_rows", x) for position, x in step.places.items())
+            for role, argument in (*zip(roles, step.arguments, strict=True), *tables):
                 if isinstance(argument, Constant):
                     symbol = f"mcs_layer_{step.layer.number}_{role}_{len(self._constants)}"
                     self._constants.setdefault(argument, symbol)
 
     def template_values(self, name: str, keeps_state: bool) -> dict[str, object]:
-        pieces = {constant: self._pieces(constant) for constant in self._constants}
+        loops = [loop for group in self._device.groups.values() for loop in group.loops]
+        traces = {loop: f"mcs_loop_{index}_trace" for index, loop in enumerate(loops)}
+        pieces = {x: self._pieces(x, symbol) for x, symbol in self._constants.items()}
+        names = {kernel.name for kernel in self.kernels} | ({"loop"} if loops else set())
         return {
             "name": name,
-            "headers": sorted({f"mcs_{kernel.name}.h" for kernel in self.kernels}),
+            "headers": sorted(f"mcs_{each}.h" for each in names),
             "pieces": pieces,
             "joints": [pair for each in pieces.values() for pair in pairwise(each)],
+            "traces": traces,
+            "trace_pieces": {x: self._pieces(x.trace, symbol) for x, symbol in traces.items()},
+            "streamed": _streamed_row(self._device),
             "graphs": self._device.graphs,
             "groups": self._device.groups,
             "constants": self._constants,
@@ -71,10 +92,10 @@ class SourceNames:
         group = self._device.groups[id]
         return f"arena + {group.offsets[getattr(group.graph, f'{side}s')[index]]}"
 
-    def _pieces(self, constant: Constant) -> dict[str, Array]:
+    def _pieces(self, constant: Constant, symbol: str) -> dict[str, Array]:
         """One array, unless the compiler limits their size. Such a compiler, AVR's, keeps constants
         among the code, which must stay at even addresses."""
-        symbol, values = self._constants[constant], constant.values
+        values = constant.values
         limit_bytes = self._device.board.max_array_bytes
         if limit_bytes is None:
             return {symbol: values}
@@ -103,11 +124,12 @@ class SourceNames:
 
     def _arguments(self, group: Schedule, step: Step) -> list[str]:
         texts = []
-        for (c_type, _), argument, start_bytes in zip(
-            step.kernel.parameters, step.arguments, step.starts_bytes, strict=True
-        ):
+        given = zip(step.kernel.parameters, step.arguments, step.starts_bytes, strict=True)
+        for position, ((c_type, _), argument, start_bytes) in enumerate(given):
             onward = f" + {start_bytes}" if start_bytes else ""
-            if argument is None:
+            if position in step.places:
+                texts.append(f"MCS_CONSTANT({self._constants[step.places[position]]})")
+            elif argument is None:
                 texts.append("MCS_NO_SOURCE")
             elif isinstance(argument, Constant):
                 texts.append(f"MCS_CONSTANT({self._constants[argument]}){onward}")

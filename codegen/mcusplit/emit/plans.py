@@ -63,7 +63,11 @@ def describe(
         name=name,
         groups=tuple(
             replace(
-                g, inputs=marked(g.inputs), outputs=marked(g.outputs), trace_points=points(g.id)
+                g,
+                inputs=marked(g.inputs),
+                outputs=marked(g.outputs),
+                trace_points=points(g.id),
+                streams_input=placement.goal.stream_input and g.id == 0,
             )
             for g in plan.groups
         ),

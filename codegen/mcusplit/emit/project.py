@@ -31,7 +31,12 @@ def render_project(
     name = naming.prefix
     files = _runtime_files() | tflite_files(placement.groups) | dict(source_files)
     files[".gitignore"] = b".pio/\n"
-    helpers = render_helpers(placement.graph, converted.format.preprocessing, naming)
+    helpers = render_helpers(
+        placement.graph,
+        converted.format.preprocessing,
+        naming,
+        is_streamed=placement.goal.stream_input,
+    )
     files |= {f"include/{path}": content for path, content in helpers.items()}
     plan, rendered = render_devices(placement, converted, name)
     devices = [device for device, _ in rendered]

@@ -19,6 +19,7 @@ def render_tflm(name: str, device: TflmDevice, *, keeps_state: bool) -> dict[str
         "states": {state: f"mcs_state_{index}" for index, state in enumerate(variables)},
         "state_alignment_bytes": STATE_ALIGNMENT_BYTES,
         "keeps_state": keeps_state,
+        "streamed": None,
         "bytes_of": lambda array: np.frombuffer(array.tobytes(), np.uint8),
         "place": lambda id, side, index: f"mcs_interpreter_{id}->{side}({index})->data.raw",
     }

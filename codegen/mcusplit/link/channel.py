@@ -9,7 +9,15 @@ from typing import Protocol
 
 from mcusplit.errors import DeviceError, DeviceFaultError, DeviceHangError, DeviceResetError
 from mcusplit.link.frames import CRC_BYTES, HEADER_BYTES, Frame, FrameReader
-from mcusplit.link.protocol import ANY_ADDRESS, HOST_ADDRESS, REFUSALS, Refusal, Reply, Request
+from mcusplit.link.protocol import (
+    ANY_ADDRESS,
+    HOST_ADDRESS,
+    OFFSET,
+    REFUSALS,
+    Refusal,
+    Reply,
+    Request,
+)
 from mcusplit.partition.goal import BITS_PER_BYTE
 
 FIRST_RETRY_SECONDS = 0.1
@@ -45,10 +53,14 @@ class Pending:
     sent_at: float
     is_repeated: bool = False
     has_started: bool = False
-    progress: int = 0
-    """Bytes that a PUSH has delivered, or that have come of a watched tensor."""
+    progress: Counter[int] = field(default_factory=Counter)
+    """The furthest offset that each kind of reply has named."""
     traced: dict[int, bytes] = field(default_factory=dict)
     """Those, by their offset."""
+    feed: Mapping[int, bytes] = field(default_factory=dict)
+    """The pieces of a streamed input, by their offset."""
+    fed_offset: int | None = None
+    """Of the piece that is on its way."""
     reply: Frame | None = None
 
 
@@ -79,6 +91,7 @@ class Channel:
         *,
         reply_bytes: int = 0,
         work_seconds: float = 0,
+        feed: Mapping[int, bytes] | None = None,
     ) -> Pending:
         self._sequences[address] = sequence = (self._sequences[address] + 1) % 256
         if kind == Request.HELLO:
@@ -87,13 +100,18 @@ class Channel:
             ANY_ADDRESS if kind == Request.HELLO else address, HOST_ADDRESS, kind, sequence, payload
         )
         wire = request.encode()
-        wire_seconds = (
-            (1 + self._hops[address]) * (len(wire) + reply_bytes) * BITS_PER_BYTE / self._baud
-        )
+        wire_bytes = len(wire) + reply_bytes + (len(feed[0]) if feed else 0)
+        wire_seconds = (1 + self._hops[address]) * wire_bytes * BITS_PER_BYTE / self._baud
         allowed_seconds = self.patience_seconds + work_seconds + 4 * wire_seconds
         self._port.write(wire)
         pending = Pending(
-            address, request, reply_bytes, wire_seconds, allowed_seconds, time.monotonic()
+            address,
+            request,
+            reply_bytes,
+            wire_seconds,
+            allowed_seconds,
+            time.monotonic(),
+            feed=feed or {},
         )
         self._pending[address] = pending
         return pending
@@ -106,9 +124,12 @@ class Channel:
         while not (pending.reply or (until_started and pending.has_started)):
             self._receive(0 if until_started else pending.reply_bytes)
             now = time.monotonic()
-            if pending.progress > progress:
-                progress, deadline = pending.progress, now + pending.allowed_seconds
+            if pending.progress.total() > progress:
+                progress, deadline = pending.progress.total(), now + pending.allowed_seconds
                 interval = self._retry_seconds.get(key, FIRST_RETRY_SECONDS)
+                if pending.feed:
+                    interval = FIRST_RETRY_SECONDS + 2 * pending.wire_seconds
+                    retry_at = now + interval
             if pending.reply or now < min(retry_at, deadline):
                 continue
             if now >= deadline:
@@ -119,7 +140,7 @@ class Channel:
             )
             self._port.write(repeat.encode())
             self.retries[pending.address] += not pending.has_started
-            pending.is_repeated = True
+            pending.is_repeated, pending.fed_offset = True, None
             interval = min(1.5 * interval, LONGEST_RETRY_SECONDS + 2 * pending.wire_seconds)
             retry_at = now + interval
         if pending.reply is None:
@@ -144,6 +165,15 @@ class Channel:
             for pending in self._pending.values():
                 if pending.reply is None and _answers(frame, pending):
                     _take(frame, pending)
+                    if frame.kind == Reply.NEEDS:
+                        self._feed(pending, int.from_bytes(frame.payload, "little"))
+
+    def _feed(self, pending: Pending, offset: int) -> None:
+        """Once for each request or repeat, as a device may answer several repeats together."""
+        if offset in pending.feed and offset != pending.fed_offset:
+            pending.fed_offset = offset
+            payload = OFFSET.pack(offset) + pending.feed[offset]
+            self._port.write(replace(pending.request, kind=Reply.FEED, payload=payload).encode())
 
     def _failure(self, pending: Pending, reply: Frame) -> DeviceError:
         name = self._names[pending.address]
@@ -184,11 +214,12 @@ class Channel:
 
 
 def _take(frame: Frame, pending: Pending) -> None:
-    if frame.kind not in (Reply.STARTED, Reply.TRACED):
+    if frame.kind not in (Reply.STARTED, Reply.TRACED, Reply.NEEDS):
         pending.reply = frame
         return
     offset = int.from_bytes(frame.payload[:4], "little")
-    pending.has_started, pending.progress = True, max(pending.progress, offset)
+    pending.has_started = True
+    pending.progress[frame.kind] = max(pending.progress[frame.kind], offset)
     if frame.kind == Reply.TRACED:
         pending.traced[offset] = frame.payload[4:]
 
@@ -201,7 +232,7 @@ def _answers(frame: Frame, pending: Pending) -> bool:
         return len(frame.payload) == 8 and request.destination in (ANY_ADDRESS, frame.source)
     if request.kind == Request.HELLO:  # Its payload is the nonce and the hops.
         return frame.kind == Reply.DONE and frame.payload.startswith(request.payload[:-1])
-    is_sound = frame.kind in (Reply.DONE, Reply.STARTED, Reply.TRACED) or (
+    is_sound = frame.kind in (Reply.DONE, Reply.STARTED, Reply.TRACED, Reply.NEEDS) or (
         frame.kind == Reply.REFUSED and bool(frame.payload)
     )
     return is_sound and frame.source == pending.address

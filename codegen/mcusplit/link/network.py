@@ -134,7 +134,7 @@ class Network:
         boards = {g.id: (g, s) for g, _ in jobs if isinstance(s := self._holders[g.id], Session)}
         for group, passage in (job for job in jobs if job[0].id in boards):
             boards[group.id][1].fill(passage.pattern)
-            for route in self._routes[group.id]:
+            for route in () if group.streams_input else self._routes[group.id]:
                 sender = self._sessions.get(route.source.address)
                 if route.is_direct and isinstance(sender, Session):
                     sender.push(route)
@@ -142,7 +142,13 @@ class Network:
                     boards[group.id][1].write(
                         group, route.target.index, passage.values[route.tensor]
                     )
-        pending = {id: session.start(group) for id, (group, session) in boards.items()}
+        pending = {
+            g.id: boards[g.id][1].stream(g, passage.values[g.inputs[0].name])
+            if g.streams_input
+            else boards[g.id][1].start(g)
+            for g, passage in jobs
+            if g.id in boards
+        }
         local = {job[0].id: self._run_alone(job) for job in jobs if job[0].id not in boards}
         finished = {id: boards[id][1].finish(pending[id]) for id in reversed(boards)}
         return [local.get(g.id) or boards[g.id][1].collect(g, finished[g.id]) for g, _ in jobs]

@@ -9,6 +9,7 @@ ANY_ADDRESS = 0xFF
 NONCE_BYTES = 4
 NO_POINT = 0xFFFF
 
+OFFSET = struct.Struct("<I")
 GROUP = struct.Struct("<H")
 PLACE = struct.Struct("<HHI")  # group, index, offset
 GREETING = struct.Struct("<BH8s")  # version, window, fingerprint
@@ -36,6 +37,8 @@ class Reply(enum.IntEnum):
     REFUSED = 0x82
     FAULTED = 0x83
     TRACED = 0x84
+    NEEDS = 0x85
+    FEED = 0x86
 
 
 class Trait(enum.IntFlag):
@@ -52,6 +55,8 @@ class Refusal(enum.IntEnum):
     ARENA = 2
     NOT_READY = 3
     BACKEND = 4
+    LINK = 5
+    STREAMED = 7
     NO_SESSION = 0x40
     BAD_REQUEST = 0x41
     INPUTS_MISSING = 0x42
@@ -65,6 +70,8 @@ REFUSALS: dict[int, str] = {
     Refusal.ARENA: "its arena is too small or misaligned",
     Refusal.NOT_READY: "its model failed to start",
     Refusal.BACKEND: "the inference failed",
+    Refusal.LINK: "its streamed input did not arrive",
+    Refusal.STREAMED: "it streams its input",
     Refusal.BAD_REQUEST: "the request was malformed",
     Refusal.INPUTS_MISSING: "its inputs were not all written",
     Refusal.NO_OUTPUTS: "it has no outputs to give",

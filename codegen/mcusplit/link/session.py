@@ -19,6 +19,7 @@ from mcusplit.link.protocol import (
     GROUP,
     NO_POINT,
     NONCE_BYTES,
+    OFFSET,
     PLACE,
     POINT,
     PROTOCOL_VERSION,
@@ -158,6 +159,8 @@ class Session:
         return self.point(NO_POINT)
 
     def infer(self, group: GroupPlan, inputs: Sequence[Array]) -> Inference:
+        if group.streams_input:
+            return self.collect(group, self.finish(self.stream(group, *inputs)))
         writes = [x for index, each in enumerate(inputs) for x in self._writes(group, index, each)]
         for payload in writes[:-1]:
             self._request(Request.WRITE, payload)
@@ -168,10 +171,29 @@ class Session:
             self._request(Request.WRITE, payload)
 
     def _writes(self, group: GroupPlan, index: int, values: Array) -> Iterator[bytes]:
-        data = values.astype(wire_type(group.inputs[index]), casting="equiv").tobytes()
-        step = self._capacity_bytes - PLACE.size
-        for offset in range(0, len(data), step):
-            yield PLACE.pack(group.id, index, offset) + data[offset : offset + step]
+        for offset, piece in self._pieces(group.inputs[index], values, PLACE.size).items():
+            yield PLACE.pack(group.id, index, offset) + piece
+
+    def _pieces(self, tensor: TensorPlan, values: Array, header_bytes: int) -> dict[int, bytes]:
+        data = values.astype(wire_type(tensor), casting="equiv").tobytes()
+        step = self._capacity_bytes - header_bytes
+        return {offset: data[offset : offset + step] for offset in range(0, len(data), step)}
+
+    def stream(self, group: GroupPlan, values: Array) -> Pending:
+        """Runs a group that asks for its input as it goes, to the end."""
+        pending = self.channel.send(
+            self.device.address,
+            Request.INVOKE,
+            GROUP.pack(group.id),
+            reply_bytes=TICK_BYTES,
+            work_seconds=self._work_seconds(group),
+            feed=self._pieces(group.inputs[0], values, OFFSET.size),
+        )
+        self._wait(pending)
+        return pending
+
+    def _work_seconds(self, group: GroupPlan) -> float:
+        return group.work / self.device.board.slowest_macs_per_second
 
     def push(self, route: Route) -> None:
         """Has this device write one of its outputs to a board further down the chain."""
@@ -189,7 +211,7 @@ class Session:
             Request.RUN if last_write else Request.INVOKE,
             last_write or GROUP.pack(group.id),
             reply_bytes=TICK_BYTES + min(first_bytes, self._capacity_bytes - PLACE.size),
-            work_seconds=group.work / self.device.board.slowest_macs_per_second,
+            work_seconds=self._work_seconds(group),
         )
         self.channel.wait(pending, until_started=True)
         return pending

@@ -7,13 +7,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.graph import Graph, Layer, Tensor
-from mcusplit.native import elementwise, portable  # noqa: F401 (elementwise registers its calls)
-from mcusplit.native.step import Alias, Step
+from mcusplit.native import accumulate, elementwise, portable  # noqa: F401 (elementwise registers its calls)
+from mcusplit.native.rows import RowForm
+from mcusplit.native.step import Alias, Call, Step
 from mcusplit.native.tuned import tuned_call
+from mcusplit.native.walk import in_rows
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 from mcusplit.ops.movement import Move, Reshape
 from mcusplit.ops.padding import Pad
+from mcusplit.ops.pooling import Pool
+from mcusplit.ops.reduction import Reduce
 from mcusplit.ops.view import View
 
 Action = Step | Alias
@@ -33,6 +37,8 @@ class Lowering:
         self._operations = operations
         self._kernels = kernels
         self._lowered: dict[Operation, list[Action]] = {}
+        self._origins: dict[Step, Operation] = {}
+        self._row_forms: dict[Step, RowForm | None] = {}
         readers = Counter(
             [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
         )
@@ -66,6 +72,32 @@ class Lowering:
                 actions += self._lowered[operation]
         return actions
 
+    def row_form(self, step: Step) -> RowForm | None:
+        """How the step runs a row at a time among others, if it can."""
+        if step not in self._row_forms:
+            call = (
+                self._row_call(step.layer, self._origins[step]) if step in self._origins else None
+            )
+            self._row_forms[step] = RowForm.of(
+                call.for_layer(step.layer) if call else in_rows(step)
+            )
+        return self._row_forms[step]
+
+    def _row_call(self, layer: Layer, operation: Operation) -> Call | None:
+        """None where the usual call serves."""
+        if not isinstance(operation, Convolution | Pool):
+            return accumulate.reduce_call(operation) if isinstance(operation, Reduce) else None
+        is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
+        upright = operation.turned() if is_line else operation
+        call = accumulate.pool_call(upright) if isinstance(upright, Pool) else None
+        if call or not upright.window.columns.is_trivial or upright.window.rows.is_trivial:
+            return call
+        return self._calls(layer, upright)[0]
+
+    def _calls(self, layer: Layer, operation: Operation) -> list[Call]:
+        tuned = tuned_call(layer, operation, self._kernels)
+        return [tuned] if tuned else portable.calls(operation)
+
     def _lower(self, layer: Layer, operation: Operation) -> list[Action]:
         if isinstance(operation, Reshape):
             source, output = operation.sources[0], operation.output
@@ -77,9 +109,12 @@ class Lowering:
                 )
             ]
         check = portable.check_call(operation.domain) if operation.domain else None
-        tuned = tuned_call(layer, operation, self._kernels)
-        calls = [tuned] if tuned else portable.calls(operation)
-        return [call.for_layer(layer) for call in (check, *calls) if call]
+        # Tuned kernels share each weight between the pixels of a row.
+        is_column = isinstance(operation, Convolution) and operation.window.columns.is_trivial
+        wide = operation.turned() if isinstance(operation, Convolution) and is_column else operation
+        steps = [call.for_layer(layer) for call in self._calls(layer, wide)]
+        self._origins |= dict.fromkeys(steps, operation)
+        return [check.for_layer(layer), *steps] if check else [*steps]
 
     def _find_merge(self, layer: Layer) -> _Merge | None:
         """A convolution can supply zeros around its input itself, so a PAD need not."""

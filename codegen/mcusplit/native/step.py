@@ -1,7 +1,9 @@
 """Calls to the C kernels in firmware/kernels, as data."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +11,7 @@ from mcusplit.graph import Array, Layer, Tensor
 from mcusplit.ops.view import View
 
 LOADED_ARGUMENTS = ("indices", "tables", "constants", "scratch")
-WRITTEN_ARGUMENTS = ("output", "scratch", "state", "hidden", "cells")
+WRITTEN_ARGUMENTS = ("output", "scratch", "state", "hidden", "cells", "sums")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,19 @@ class Fields:
                 yield from value.leaves(f"{prefix}{name}.")
             else:
                 yield prefix + name, value
+
+    def members(self) -> dict[str, Any]:
+        """The leaves, with 0 for any other path."""
+        return defaultdict(int, self.leaves())
+
+    def with_member(self, path: str, value: Hashable) -> "Fields":
+        name, _, rest = path.partition(".")
+        items = dict(self.items)
+        if rest:
+            inner = items[name]
+            assert isinstance(inner, Fields)
+            value = inner.with_member(rest, value)
+        return Fields(tuple((items | {name: value}).items()))
 
 
 def fields(**values: Hashable) -> Fields:
@@ -69,6 +84,21 @@ class Constant:
 @dataclass(frozen=True)
 class Scratch:
     size_bytes: int
+    lasts: bool = False
+    """Whether it carries values from one row to the next."""
+
+
+@dataclass(frozen=True)
+class Lookup:
+    """How a kernel finds the rows of an operand that lie apart, in a table of their offsets."""
+
+    parameter: str
+    entry_type: str
+    taps: int
+    """How many rows a call lists; 0 where it takes one, with no list."""
+    stride: int
+    dilation: int
+    """Call r reads the entries r * stride + tap * dilation."""
 
 
 Argument = Tensor | Constant | Scratch | None
@@ -83,11 +113,16 @@ class Kernel:
     description: Fields
     parameters: tuple[tuple[str, str], ...]
     """C type and name of each."""
+    lookups: tuple[Lookup, ...] = ()
 
     @property
     def is_check(self) -> bool:
         """It writes nothing, and returns whether the inference may go on."""
         return self.parameters[0][1] != "output"
+
+    @property
+    def may_fail(self) -> bool:
+        return self.is_check or self.name == "pull"
 
     def routines(self) -> Iterator[Routine]:
         return (value for _, value in self.description.leaves() if isinstance(value, Routine))
@@ -109,6 +144,8 @@ class Step:
     """How far into each argument the kernel starts."""
     may_overwrite: tuple[Tensor, ...]
     """Inputs that the output can share its memory with."""
+    places: Mapping[int, Constant] = field(default_factory=dict)
+    """The table of each of the kernel's lookups, by the argument's position."""
 
     @property
     def scratch_bytes(self) -> int:
@@ -116,7 +153,7 @@ class Step:
 
     @property
     def constants(self) -> list[Constant]:
-        return [each for each in self.arguments if isinstance(each, Constant)]
+        return [x for x in (*self.arguments, *self.places.values()) if isinstance(x, Constant)]
 
     @property
     def inputs(self) -> list[Tensor]:

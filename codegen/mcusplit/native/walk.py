@@ -1,10 +1,11 @@
 """Describes loops over several tensors for firmware/kernels/mcs_walk.h."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from mcusplit.graph import Tensor
 from mcusplit.native import describe
-from mcusplit.native.step import Fields, fields
+from mcusplit.native.step import Fields, Step, fields
 from mcusplit.ops.view import View
 
 ROW_AXES = 2
@@ -44,6 +45,31 @@ def plan_walk(*views: View, has_rows: bool = True) -> Walk:
             for index, view in enumerate(views)
         ),
     )
+
+
+def in_rows(step: Step) -> Step:
+    """A walk over a sequence, such as [1, time, channels], is one row. This parts it by time."""
+    description = step.kernel.description
+    members = description.members()
+    sizes = [members[f"sizes.{axis}"] for axis in range(ROW_AXES + INNER_AXES)]
+    if step.rows > 1 or not step.outputs or math.prod(sizes) <= 1:
+        return step
+    axis = next(axis for axis, size in enumerate(sizes) if size > 1)
+    rows = row_count(step.outputs[0])
+    if sizes[axis] % rows:
+        rows = sizes[axis] if math.prod(sizes[axis + 1 :]) > 1 else 1
+    sizes[1], sizes[axis] = rows, sizes[axis] // rows
+    description = description.with_member("sizes", tuple(sizes))
+    for name in (name for name, _ in description.items if f"{name}.operand.type" in members):
+        strides = [members[f"{name}.strides.{each}"] for each in range(len(sizes))]
+        strides[1] = strides[axis] * sizes[axis]
+        description = description.with_member(f"{name}.strides", tuple(strides))
+    return replace(step, kernel=replace(step.kernel, description=description), rows=rows)
+
+
+def row_count(tensor: Tensor) -> int:
+    """Its first axis above one, unless that is also its last."""
+    return next((size for size in tensor.shape[:-1] if size > 1), 1)
 
 
 def _merge(axes: list[_Axis]) -> list[_Axis]:

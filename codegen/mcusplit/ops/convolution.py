@@ -52,6 +52,9 @@ class Convolution(Operation):
         )
         return replace(self, sources=(source,), window=window)
 
+    def turned(self) -> "Convolution":
+        return replace(self, window=self.window.turned(), weights=self.weights.swapaxes(1, 2))
+
     def run(self, *values: Array) -> list[Array]:
         return [self.finish.apply(self.sums(values[0], in_order=self.output.dtype == FLOAT32))]
 

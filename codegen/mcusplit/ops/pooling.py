@@ -1,6 +1,6 @@
 """Average and maximum pooling. Padding takes no part in either."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -25,6 +25,9 @@ class Pool(Operation):
     window: Window
     takes_maximum: bool
     clamp: Clamp
+
+    def turned(self) -> "Pool":
+        return replace(self, window=self.window.turned())
 
     def run(self, *values: Array) -> list[Array]:
         is_real = self.output.dtype == FLOAT32

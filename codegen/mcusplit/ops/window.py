@@ -38,6 +38,10 @@ class Axis:
         overhang = max((output_size - 1) * stride + span - input_size, 0)
         return Axis(input_size, output_size, taps, stride, dilation, overhang // 2)
 
+    @property
+    def is_trivial(self) -> bool:
+        return self.input_size == self.output_size == self.taps == 1 and not self.padding
+
     def transposed(self) -> "Axis":
         """From this axis's outputs back to its inputs, for a filter with its taps reversed."""
         return Axis(
@@ -88,6 +92,11 @@ class Window:
             for size, taps, letter in ((image.shape[1], height, "h"), (image.shape[2], width, "w"))
         )
         return Window(image.shape[0], rows, columns)
+
+    def turned(self) -> "Window":
+        """A window over one row is also one over one column, with no value moved."""
+        assert self.rows.is_trivial or self.columns.is_trivial
+        return Window(self.batches, self.columns, self.rows)
 
     def input_shape(self, channels: int) -> tuple[int, int, int, int]:
         return self.batches, self.rows.input_size, self.columns.input_size, channels

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
+from mcusplit.backends import Optimize
 from mcusplit.board import Board
 from mcusplit.errors import InputError
 
@@ -20,9 +21,11 @@ class Goal:
     link: Wiring = "host"
     baud: int | None = None
     """In place of each board's own; 0 makes the link free."""
+    optimize: Optimize = "speed"
+    stream_input: bool = False
 
     def __post_init__(self) -> None:
-        for name, kind in (("objective", Objective), ("link", Wiring)):
+        for name, kind in (("objective", Objective), ("link", Wiring), ("optimize", Optimize)):
             if getattr(self, name) not in get_args(kind):
                 raise InputError(f"--{name} is one of: {', '.join(get_args(kind))}.")
 

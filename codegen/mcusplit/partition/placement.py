@@ -8,6 +8,7 @@ from mcusplit.board import Board
 from mcusplit.compression.lossy import OVERHEAD_BYTES, is_stored_compressed
 from mcusplit.errors import DoesNotFitError, InputError
 from mcusplit.graph import Graph, Layer, Tensor, split
+from mcusplit.native.walk import row_count
 from mcusplit.ops import Operation
 from mcusplit.partition.channels import Part
 from mcusplit.partition.goal import Goal
@@ -66,7 +67,17 @@ def place(
         raise InputError(
             f"Name 1 to {MAX_DEVICES} boards with --board. `mcusplit boards` lists them."
         )
-    boards, maker = wired(boards, goal), DeviceMaker(graph)
+    boards, maker = (
+        wired(boards, goal),
+        DeviceMaker(graph, goal.optimize, stream_input=goal.stream_input),
+    )
+    if maker.streamed and (
+        maker.streamed in graph.outputs or any(maker.streamed in g.inputs for g in given[1:])
+    ):
+        raise InputError(
+            "--stream-input needs the first group to be the only one that uses the input. "
+            "Cut after its last reader, or leave the option out."
+        )
     if given or len(boards) == 1:
         groups = given or split(graph, ())
         proposal = Proposal(maker, groups, _holders_in_order(len(groups), boards), {})
@@ -140,6 +151,10 @@ def _placement(
 
 
 def _report_choices(placement: Placement, boards: Sequence[Board]) -> None:
+    if placement.goal.optimize == "ram" and not any(
+        d.board.is_native for d in placement.devices.values()
+    ):
+        notice("--optimize ram changes nothing here, as only the native back end fuses layers.")
     if len(placement.devices) < len(boards):
         notice(
             f"{placement.graph.name} needs only {len(placement.devices)} of the {len(boards)} boards: "
@@ -182,6 +197,22 @@ def _would_fit_compressed(placement: Placement, boards: Sequence[Board]) -> bool
     )
 
 
+def _ram_advice(maker: DeviceMaker, placement: Placement) -> str:
+    short = [d for d in placement.devices.values() if d.ram_bytes > d.board.ram_bytes]
+    if not all(device.board.is_native for device in short):
+        return "No cut goes below a layer's floor. Try --backend native, which fuses layers, or more RAM."
+    inputs = maker.graph.inputs
+    holds_input = len(inputs) == 1 and 0 in short[0].graphs and not maker.streamed
+    is_large = (
+        holds_input and row_count(inputs[0]) > 1 and inputs[0].size_bytes > short[0].arena_bytes / 4
+    )
+    return "That is with layers fused. Use a board with more RAM, or a smaller model" + (
+        f"; or --stream-input, so that the input's {inputs[0].size_bytes:,} bytes are never held."
+        if is_large
+        else "."
+    )
+
+
 def _advice(
     maker: DeviceMaker, boards: Sequence[Board], placement: Placement, *, has_cuts: bool
 ) -> str:
@@ -193,5 +224,5 @@ def _advice(
         more = max(len(roomy.groups) - len(boards), 1)
         return f"It fits with {more} more {spare.name} of the same limits, and no cuts given."
     if any(device.ram_bytes > device.board.ram_bytes for device in placement.devices.values()):
-        return "No cut goes below a layer's floor. Use a board with more RAM, or a smaller layer."
+        return _ram_advice(maker, placement)
     return "Use boards with more flash, or a model with fewer weights."

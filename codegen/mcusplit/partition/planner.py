@@ -1,6 +1,7 @@
 """Chooses the cuts, and which board takes each group."""
 
 import bisect
+import functools
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -18,6 +19,8 @@ from mcusplit.partition.search import Run, Search
 
 # The tables grow with the square of this.
 MAX_UNITS = 1200
+# After this many runs that fail only as they are, it assumes that those around them fail too.
+MAX_SINGLE_STRIKES = 16
 # A layer that must be split is tried in the fewest parts, and then in these times as many.
 FINER_PARTS = (1, 2, 4)
 
@@ -47,6 +50,7 @@ class Planner:
                 kinds[key] = run_costs(maker, self.units, traffic, board, goal)
             self._costs.append(kinds[key])
         self._search = Search(self._costs, keeps_order=goal.link == "chain")
+        self._single_strikes = 0
         self._fitting: dict[tuple[RunCosts, int, int], bool] = {}
 
     def best(self) -> Proposal | None:
@@ -70,17 +74,49 @@ class Planner:
     def fits(self, run: Run) -> bool:
         key = (self._costs[run.board], run.start, run.end)
         if key not in self._fitting:
-            group = self._groups([run.start, run.end])[run.start > 0]
-            self._fitting[key] = self._maker.device(self._boards[run.board], {0: group}).fits
+            device = self._maker.device(self._boards[run.board], {0: self._group(run)})
+            self._fitting[key] = device.fits
         return self._fitting[key]
 
     def _strike_out(self, run: Run) -> None:
-        """Narrows it to a shortest run that fails. Any run that holds that one fails too."""
-        ends = range(run.start + 1, run.end + 1)
-        end = ends[_first(ends, lambda end: not self.fits(Run(run.board, run.start, end)))]
-        starts = range(end - 1, run.start - 1, -1)
-        start = starts[_first(starts, lambda start: not self.fits(Run(run.board, start, end)))]
-        self._costs[run.board].may_fit[: start + 1, end:] = False
+        """Strikes out as many other runs with it as must fail too.
+
+        A fused run holds its inputs and outputs whole, and a longer one may need only rows of them.
+        So its failure speaks for longer runs only if it fails with those tensors left uncounted.
+        """
+        if self._boards[run.board].is_native and self._single_strikes < MAX_SINGLE_STRIKES:
+            for sides in ((True, True), (False, True), (True, False)):
+                if (fails := functools.partial(self._lacks_ram, *sides))(run):
+                    self._strike_around(run, fails, *sides)
+                    return
+            self._single_strikes += 1
+            self._costs[run.board].may_fit[run.start, run.end] = False
+        else:
+            self._strike_around(run, lambda run: not self.fits(run), True, True)
+
+    def _lacks_ram(self, frees_inputs: bool, frees_outputs: bool, run: Run) -> bool:
+        group = self._group(run)
+        free = group.inputs * frees_inputs + group.outputs * frees_outputs
+        return not self._maker.may_fit_ram(self._boards[run.board], group, free)
+
+    def _strike_around(
+        self, run: Run, fails: Callable[[Run], bool], moves_start: bool, moves_end: bool
+    ) -> None:
+        """Narrows it to a shortest run that fails, and strikes out those that hold that one."""
+        start, end = run.start, run.end
+        if moves_end:
+            ends = range(start + 1, end + 1)
+            end = ends[_first(ends, lambda end: fails(Run(run.board, start, end)))]
+        if moves_start:
+            starts = range(end - 1, start - 1, -1)
+            start = starts[_first(starts, lambda start: fails(Run(run.board, start, end)))]
+        may_fit = self._costs[run.board].may_fit
+        may_fit[0 if moves_start else start : start + 1, end : None if moves_end else end + 1] = (
+            False
+        )
+
+    def _group(self, run: Run) -> Graph:
+        return self._groups([run.start, run.end])[run.start > 0]
 
     def _groups(self, bounds: Sequence[int]) -> list[Graph]:
         pairs = pairwise(sorted({0, *bounds, len(self.units)}))
@@ -107,11 +143,14 @@ def _first(candidates: range, fails: Callable[[int], bool]) -> int:
 
 def _units(maker: DeviceMaker, parts: Collection[Tensor]) -> list[Sequence[Layer]]:
     layers, spanning, fused = maker.graph.layers, spanning_states(maker.graph), maker.fused_places()
+    # A streamed input goes to one board.
+    last_pull = max((i for i, x in enumerate(layers) if maker.streamed in x.activations), default=0)
     ends = [
         index + 1
         for index, (layer, following) in enumerate(pairwise(layers))
         if spanning[index] is None
         and index not in fused
+        and index >= last_pull
         and (layer.number != following.number or any(tensor in parts for tensor in layer.outputs))
     ]
     if len(ends) >= MAX_UNITS:
@@ -132,7 +171,7 @@ def planners(maker: DeviceMaker, boards: Sequence[Board], goal: Goal) -> Iterato
     for factor in FINER_PARTS:
         counts = {layer: count * factor for layer, count in fewest.items()}
         graph, parts = split_by_channels(maker.graph, counts)
-        yield Planner(DeviceMaker(graph), boards, goal, parts)
+        yield Planner(maker.for_graph(graph), boards, goal, parts)
 
 
 def _fewest_parts(maker: DeviceMaker, boards: Sequence[Board]) -> dict[Layer, int]:

@@ -3,7 +3,7 @@
 A unit is a run that is never cut. Entry [i, j] of a table is for units i up to but not including j.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from mcusplit.board import Board
 from mcusplit.costs import Item, load_costs
 from mcusplit.costs.model import SAFETY_DEVIATIONS
 from mcusplit.graph import Array, Graph, Layer, Tensor
+from mcusplit.ops.movement import Reshape
 from mcusplit.partition.goal import Goal, seconds_per_instruction
 
 Units = Sequence[Sequence[Layer]]
@@ -48,12 +49,15 @@ class Traffic:
     def totals(self, amounts: dict[Tensor, float]) -> Array:
         """Over each run's inputs and outputs: all that it touches, less what never leaves it."""
         touched = distinct_totals(self._count, ((i, t, amounts[t]) for i, t, _ in self._touches))
+        return np.asarray(touched - self._inner_totals(amounts))
+
+    def _inner_totals(self, amounts: dict[Tensor, float]) -> Array:
         inner, outputs = np.zeros((self._count + 2, self._count + 1)), set(self._graph.outputs)
         for tensor, writer in self._writers.items():
             if tensor not in outputs:
                 inner[0, self._last_uses[tensor] + 1] += amounts[tensor]
                 inner[writer + 1, self._last_uses[tensor] + 1] -= amounts[tensor]
-        return np.asarray(touched - inner.cumsum(0).cumsum(1)[:-1])
+        return np.asarray(inner.cumsum(0).cumsum(1)[:-1])
 
     @property
     def tensors(self) -> Iterable[Tensor]:
@@ -62,6 +66,19 @@ class Traffic:
     @cached_property
     def run_bytes(self) -> Array:
         return self.totals({tensor: tensor.size_bytes for tensor in self.tensors})
+
+    def _output_totals(self, amounts: dict[Tensor, float]) -> Array:
+        written = distinct_totals(
+            self._count, ((i, t, amounts[t]) for t, i in self._writers.items())
+        )
+        return np.asarray(written - self._inner_totals(amounts))
+
+    def held_bytes(self, streamed: Tensor | None, aliases: Collection[Tensor]) -> Array:
+        """The least RAM that each run needs: its inputs at the start, or its outputs at the end."""
+        own: dict[Tensor, float] = {t: t.size_bytes * (t not in aliases) for t in self._writers}
+        input_bytes = self.run_bytes - self._output_totals({t: t.size_bytes for t in self._writers})
+        input_bytes[0] -= streamed.size_bytes if streamed else 0
+        return np.asarray(np.maximum(input_bytes, self._output_totals(own)))
 
     @cached_property
     def wire_bytes(self) -> Array:
@@ -124,4 +141,9 @@ def run_costs(
     flash_bytes = board.firmware_flash_bytes + np.ceil(board.code_scale * code) + constants
     roomiest = board.choosing(board.larger_flash_choice) if board.larger_flash_choice else board
     shares = flash_bytes / roomiest.flash_bytes
-    return RunCosts(shares, seconds, busy_seconds, can_run, can_run & (shares <= 1))
+    may_fit = can_run & (shares <= 1)
+    if board.is_native:
+        aliases = {x.output for x in maker.operations.values() if isinstance(x, Reshape)}
+        room_bytes = max(board.ram_bytes - board.firmware_ram_bytes, board.psram_bytes)
+        may_fit &= traffic.held_bytes(maker.streamed, aliases) <= room_bytes
+    return RunCosts(shares, seconds, busy_seconds, can_run, may_fit)

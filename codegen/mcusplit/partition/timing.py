@@ -41,6 +41,7 @@ def time_devices(
     for index, device in devices.items():
         board, graphs = device.board, device.graphs
         instructions = sum(maker.instructions(board, graph.layers) for graph in graphs.values())
+        instructions += device.extra_instructions
         if goal.link == "chain":
             link_bytes, onward_bytes = wire_bytes[min(graphs)], wire_bytes[max(graphs) + 1]
         else:

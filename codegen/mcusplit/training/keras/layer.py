@@ -117,7 +117,7 @@ def _inputs(
 
 
 def _given_arrays(given: object) -> list[Array]:
-    arrays = list(given) if isinstance(given, list | tuple) else [given]
+    arrays: list[Any] = list(given) if isinstance(given, list | tuple) else [given]
     if not all(isinstance(each, np.ndarray) for each in arrays):
         raise InputError(
             "`inputs` is a list with a NumPy array for each input. For seeded ones, give input_kind."
