@@ -2,6 +2,7 @@ import keras
 import numpy as np
 import pytest
 
+import mcusplit
 from mcusplit.frontends import load_model
 from mcusplit.ops import Reference
 from mcusplit.samples import seeded_samples
@@ -35,6 +36,26 @@ def test_an_application_runs_unedited(name, mode, tmp_path):
     )
     (outputs,) = result.outputs.values()
     assert (outputs[0] != outputs[1]).any()
+
+
+def test_mobilenet_v2_with_a_streamed_image_needs_under_48_kb(tmp_path):
+    keras.utils.set_random_seed(0)
+    model = keras.applications.MobileNetV2(
+        (144, 144, 3), 0.35, weights=None, classifier_activation=None
+    )
+    path = convert(model, tmp_path / "m.tflite", data=[calibration_data(model)[0][:4]])
+    result = assert_firmware_is_right(
+        path, ["qemu-m4:ram=48000"], tmp_path, stream_input=True, samples=1
+    )
+    assert len(np.unique(next(iter(result.outputs.values())))) > 20
+
+
+@pytest.mark.parametrize("name", ["unet", "tcn", "mobilenet_v3"])
+def test_an_application_runs_in_its_smallest_schedule(name, tmp_path):
+    path = convert_application(name, tmp_path)
+    options = {"optimize": "ram", "stream_input": True, "samples": 2}
+    (device,) = assert_firmware_is_right(path, ["qemu-m4"], tmp_path, **options).devices
+    assert device.arena_bytes < 0.6 * mcusplit.analyze(path, ["qemu-m4"]).devices[0].arena_bytes
 
 
 def test_mobilenet_v2_at_full_size_runs_on_boards_of_a_megabyte(tmp_path, caplog):

@@ -54,8 +54,8 @@ def assert_firmware_is_right(path, boards, folder, reference="tflite-micro", **o
     return result
 
 
-def assert_prediction_holds(path, board, device):
-    (estimate,) = mcusplit.analyze(path, [board]).devices
+def assert_prediction_holds(path, board, device, **options):
+    (estimate,) = mcusplit.analyze(path, [board], **options).devices
     for predicted, real in (
         (estimate.flash_bytes, device.flash_bytes),
         (estimate.ram_bytes, device.ram_bytes),

@@ -21,6 +21,19 @@ def two_branches(width=8):
     return net, [merged, early]
 
 
+def bottlenecks(height=24, width=24):
+    """An image through two inverted residual blocks, which are wide inside, to five scores."""
+    net = Builder(5)
+    tensor = net.conv(net.input(1, height, 10, 3, name="image"), 4, activation=RELU)
+    for _ in range(2):
+        wide = net.depthwise(
+            net.conv(tensor, width, kernel=(1, 1), activation=RELU), activation=RELU
+        )
+        tensor = net.add(tensor, net.conv(wide, 4, kernel=(1, 1)))
+    net.dense(net.pool("AVERAGE_POOL_2D", tensor, (height, 10)), 5)
+    return net
+
+
 def stateful_model(folder):
     """An LSTM, a delay through a variable, and an SVDF: layers 2 to 6 once handles are gone."""
     net = Builder(seed=4)

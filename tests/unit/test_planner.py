@@ -1,19 +1,15 @@
-import itertools
 import json
 
 import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.backends import DeviceMaker
 from mcusplit.board import load_board, with_backends
-from mcusplit.graph import regroup
 from mcusplit.partition import Goal, place
-from mcusplit.partition.network import wired
-from mcusplit.partition.timing import time_devices
 from support.builder import Builder
 from support.environment import cli, shared_model
 from support.networks import two_branches
+from support.planning import brute_force, cost
 
 
 def random_case(seed):
@@ -33,33 +29,6 @@ def random_case(seed):
     ]
     boards = with_backends([load_board(net.pick(*kinds)) for _ in range(3)], "native", ())
     return net.graph(), boards
-
-
-def cost(devices, timing, objective):
-    load = {
-        "latency": 0,
-        "throughput": timing.period_seconds,
-        "balance": max(d.flash_bytes / d.board.flash_bytes for d in devices.values()),
-    }[objective]
-    return round(load, 12), len(devices), round(timing.latency_seconds, 12)
-
-
-def brute_force(graph, boards, goal):
-    maker, boards, costs = DeviceMaker(graph), wired(boards, goal), []
-    orders = itertools.combinations if goal.link == "chain" else itertools.permutations
-    for count in range(1, len(boards) + 1):
-        for cuts in itertools.combinations(range(1, len(graph.layers)), count - 1):
-            bounds = itertools.pairwise([0, *cuts, len(graph.layers)])
-            groups = regroup(graph, [graph.layers[start:end] for start, end in bounds])
-            for order in orders(range(len(boards)), count):
-                devices = {
-                    b: maker.device(boards[b], {id: groups[id]}) for id, b in enumerate(order)
-                }
-                if all(device.fits for device in devices.values()):
-                    costs.append(
-                        cost(devices, time_devices(maker, groups, devices, goal), goal.objective)
-                    )
-    return min(costs, default=None)
 
 
 @pytest.mark.parametrize("link", ["host", "chain"])

@@ -17,7 +17,9 @@ from mcusplit.schedule.pieces import Pieces
 # held lower, this many times.
 TIGHTENINGS = 3
 # Whole tensors near the limit pack badly; rows fill any gap.
-ROOMY_SHARE = 0.5
+ROOMY_SHARES = (0.6, 0.3)
+# Another choice is packed only if the best so far wastes more than this share.
+GOOD_WASTE = 0.01
 
 
 class Fitter:
@@ -49,11 +51,17 @@ class Fitter:
     def smallest(self) -> Schedule:
         found = list(self._plain)
         for fusion in self._fusions:
-            segments = fusion.smallest()
-            floor_bytes = peak_bytes(segments)
-            roomier = fusion.fastest(floor_bytes, ROOMY_SHARE * floor_bytes) or segments
-            for choice in [segments] if roomier == segments else [segments, roomier]:
-                if _has_loops(choice) and floor_bytes < min(each.arena_bytes for each in found):
+            choices = [fusion.smallest()]
+            floor_bytes = peak_bytes(choices[0])
+            for share in (None, *ROOMY_SHARES):
+                if (
+                    min(each.arena_bytes for each in found)
+                    <= (1 + GOOD_WASTE * bool(share)) * floor_bytes
+                ):
+                    break
+                choice = fusion.fastest(floor_bytes, share * floor_bytes) if share else choices[0]
+                if choice and _has_loops(choice) and (not share or choice not in choices):
+                    choices.append(choice)
                     found.append(schedule_fused(fusion, choice, floor_bytes))
         return min(found, key=lambda each: (each.arena_bytes, each.extra_instructions))
 

@@ -60,10 +60,8 @@ class Fusion:
                 low = int(min(self._least_refused_bytes, high))
         return best
 
-    def fastest(
-        self, budget_bytes: int, whole_budget_bytes: float = math.inf
-    ) -> list[Segment] | None:
-        """A step that would keep more than the second budget runs whole only if it must."""
+    def fastest(self, budget_bytes: int, roomy_bytes: float = math.inf) -> list[Segment] | None:
+        """More than `roomy_bytes` are held in whole tensors only where they must be."""
         self._least_refused_bytes = math.inf
 
         def fits(size_bytes: int) -> bool:
@@ -82,12 +80,13 @@ class Fusion:
                 if start in costs
             ]
             if end - 1 in costs:
-                penalty = self._overheads[-1] * (whole.peak_bytes > whole_budget_bytes)
+                penalty = self._overheads[-1] * (whole.peak_bytes > roomy_bytes)
                 options.append((costs[end - 1] + penalty, 0))
             for cost, length in sorted(options):
                 segment = self._loop(range(end - length, end)) if length else whole
                 if fits(segment.peak_bytes):
-                    costs[end], chosen[end] = cost, segment
+                    costs[end] = cost + self._overheads[-1] * (self._held_bytes[end] > roomy_bytes)
+                    chosen[end] = segment
                     break
         if self._count not in costs:
             return None
