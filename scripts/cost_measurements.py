@@ -2,7 +2,7 @@
 
 import re
 import subprocess
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -10,16 +10,16 @@ from typing import cast
 
 import mcusplit
 from mcusplit import resources
-from mcusplit.backends import DeviceMaker, ScheduledDevice
+from mcusplit.backends import DeviceMaker, ScheduledDevice, Tuning
 from mcusplit.board import Board, Qemu, load_board
 from mcusplit.compression import Compressing, Target, compress_weights
-from mcusplit.costs.terms import Terms, variant, work_terms
+from mcusplit.costs.terms import Terms, variant
 from mcusplit.emit.native import SourceNames
 from mcusplit.frontends import load_model
 from mcusplit.frontends.tflite import write_tflite
 from mcusplit.graph import Graph, all_cuts, split
 from mcusplit.link import connect
-from mcusplit.native import Kernel, Routine
+from mcusplit.native import Kernel, Routine, Step
 from mcusplit.ops import Reference
 from mcusplit.plan import Plan
 from mcusplit.progress import no_progress
@@ -44,7 +44,9 @@ class Measurements:
     helpers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     helper_bytes: Symbols = field(default_factory=dict)
     interfaces: list[tuple[Terms, float]] = field(default_factory=list)
-    work: dict[str, list[tuple[Terms, float]]] = field(default_factory=lambda: defaultdict(list))
+    work: dict[str, list[tuple[list[Step], float]]] = field(
+        default_factory=lambda: defaultdict(list)
+    )
 
 
 def tool(board: Board, name: str, *arguments: str | Path) -> str:
@@ -75,7 +77,13 @@ def symbols(board: Board, elf: Path) -> Symbols:
 
 
 def measure_model(
-    path: Path, board_name: str, found: Measurements, *, per_layer: bool, bits: int | None
+    path: Path,
+    board_name: str,
+    found: Measurements,
+    *,
+    per_layer: bool,
+    bits: int | None,
+    tuning: Tuning,
 ) -> None:
     if bits:
         graph = compress_weights(
@@ -85,13 +93,16 @@ def measure_model(
     graph, board, out = load_model(path).graph, load_board(board_name), path.with_name("out")
     cuts = [cut.after for cut in all_cuts(graph)] * per_layer
     try:
-        plan = mcusplit.generate(path, [board_name], out, split_at=cuts, state="keep").plan
+        plan = mcusplit.generate(
+            path, [board_name], out, split_at=cuts, state="keep", **vars(tuning)
+        ).plan
         (image,) = mcusplit.build(out).values()
     except mcusplit.DoesNotFitError:
         return
     assert image.elf and image.model_flash_bytes  # noqa: PT018
     groups = dict(enumerate(split(graph, cuts)))
-    device = cast(ScheduledDevice, DeviceMaker(graph).device(plan.devices[0].board, groups))
+    maker = DeviceMaker(graph, tuning)
+    device = cast(ScheduledDevice, maker.device(plan.devices[0].board, groups))
     names, sizes = SourceNames(device, device.steps()), symbols(board, image.elf)
     kernels = {
         kernel: sizes[name][0] for kernel, name in names.kernels.items() if sizes.get(name, (0,))[0]
@@ -114,7 +125,8 @@ def measure_model(
     }
     explained = sum(kernels.values()) + sum(routines.values()) + device.needs.constant_bytes
     explained += sum(sizes[name][0] for name in helpers if name in sizes)
-    found.interfaces.append((terms, image.model_flash_bytes - explained))
+    if tuning.optimize == "speed":
+        found.interfaces.append((terms, image.model_flash_bytes - explained))
     if per_layer:
         _time_groups(out, plan, graph, device, found)
 
@@ -133,6 +145,7 @@ def _find_helpers(
         "arena",
         "yield_callback",
         "yield_context",
+        "mcs_row_source",
     }
     variants: dict[tuple[str, str], list[str]] = defaultdict(list)
     for kernel, name in kernels.items():
@@ -157,7 +170,7 @@ def _find_helpers(
                 linked,
             )
         for name, (flash_bytes, ram_bytes) in symbols(board, linked).items() if roots else ():
-            is_own = name.startswith(("mcs_layer_", "mcs_dsp_", "mcs_state_"))
+            is_own = name.startswith(("mcs_layer_", "mcs_dsp_", "mcs_helium_", "mcs_state_"))
             if (flash_bytes or ram_bytes) and name not in present and not is_own:
                 found.helper_bytes[name] = max(
                     found.helper_bytes.get(name, (0, 0)), (flash_bytes, ram_bytes)
@@ -190,10 +203,7 @@ def _time_groups(
                 per_tick
                 * session.infer(plan.groups[id], [values[t] for t in schedule.graph.inputs]).ticks
             )
-            terms: Counter[str] = Counter()
-            for step in steps:
-                terms.update(work_terms(step))
             for key in (steps[0].kernel.name, variant(steps[0].kernel)) * (
                 count >= FEWEST_INSTRUCTIONS
             ):
-                found.work[key].append((dict(terms), count))
+                found.work[key].append((steps, count))

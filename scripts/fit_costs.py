@@ -7,7 +7,7 @@ It builds and runs the seeded corpus in tests/support/cost_corpus.py on each emu
 
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,11 +15,13 @@ import msgspec
 import numpy as np
 from cost_measurements import Measurements, measure_model
 
+from mcusplit.backends import Tuning
 from mcusplit.costs.model import FITTED, Fitted, SizeFit
 from mcusplit.costs.terms import Terms, size_terms, variant
+from mcusplit.costs.work import work_terms
 from mcusplit.graph import Array
-from mcusplit.native import Kernel
-from support.cost_corpus import corpus
+from mcusplit.native import Kernel, Step
+from support.cost_corpus import corpus, fused_corpus
 
 RIDGE = 2.0
 SMALLEST_LOGARITHM = 0.002
@@ -70,11 +72,21 @@ def fit_sizes(sizes: dict[Kernel, int]) -> SizeFit:
     )
 
 
+def summed_terms(steps: Sequence[Step]) -> Terms:
+    terms: Counter[str] = Counter()
+    for step in steps:
+        terms.update(work_terms(step))
+    return dict(terms)
+
+
 def fit(found: Measurements) -> Fitted:
     kernels: dict[str, dict[Kernel, int]] = defaultdict(dict)
     for kernel, size in found.kernel_bytes.items():
         kernels[kernel.name][kernel] = size
-    work = {name: fit_rates(samples) for name, samples in sorted(found.work.items())}
+    work = {
+        name: fit_rates([(summed_terms(steps), count) for steps, count in samples])
+        for name, samples in sorted(found.work.items())
+    }
     for name, (_, error) in work.items():
         if len(found.work[name]) >= 20:
             print(f"  {name}: {len(found.work[name])} layers, instructions off by {error:.1%}")
@@ -91,14 +103,24 @@ def fit(found: Measurements) -> Fitted:
     )
 
 
+def measure(board: str) -> Measurements:
+    found, plain = Measurements(), Tuning(prune=False)
+    with tempfile.TemporaryDirectory() as scratch:
+        for net, per_layer, bits in corpus():
+            path = net.save(Path(scratch))
+            measure_model(path, board, found, per_layer=per_layer, bits=bits, tuning=plain)
+        for net, bits in fused_corpus():
+            tuning = Tuning(optimize="ram", stream_input=True, prune=False)
+            measure_model(
+                net.save(Path(scratch)), board, found, per_layer=False, bits=bits, tuning=tuning
+            )
+    return found
+
+
 def main() -> None:
     for board in sys.argv[1:] or sorted(path.stem for path in FITTED.glob("*.json")):
         print(board, flush=True)
-        found = Measurements()
-        with tempfile.TemporaryDirectory() as scratch:
-            for net, per_layer, bits in corpus():
-                measure_model(net.save(Path(scratch)), board, found, per_layer=per_layer, bits=bits)
-        (FITTED / f"{board}.json").write_bytes(msgspec.json.encode(fit(found)) + b"\n")
+        (FITTED / f"{board}.json").write_bytes(msgspec.json.encode(fit(measure(board))) + b"\n")
 
 
 if __name__ == "__main__":

@@ -60,6 +60,8 @@ class TracePoint(Record, frozen=True):
     operator: str
     name: str
     tensor: TensorPlan
+    channels: tuple[int, ...] | None = None
+    """Those that the device computes and reports, where the others are dead."""
 
 
 class GroupPlan(Record, frozen=True):

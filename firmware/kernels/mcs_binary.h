@@ -6,6 +6,12 @@
 #include "mcs_sum.h"
 #include "mcs_walk.h"
 
+/* (left * a + right * b + offset) >> shift, on stored values. native/linear.py has found it equal
+ * to an int8 ADD or SUB for every a and b. */
+typedef struct {
+    int32_t left, right, offset, shift;
+} mcs_linear_t;
+
 typedef struct {
     enum {
         MCS_ADD,
@@ -15,13 +21,15 @@ typedef struct {
         MCS_MINIMUM,
         MCS_MAXIMUM,
         MCS_SQUARED_DIFFERENCE,
-        MCS_PRELU
+        MCS_PRELU,
+        MCS_LINEAR
     } function;
     mcs_index_t sizes[MCS_WALK_AXES];
     mcs_strided_t left, right, output;
     /* To be added or subtracted, integers are raised by these bits and scaled to one unit. */
     int32_t headroom_bits;
     mcs_scaling_t left_scaling, right_scaling, result_scaling;
+    mcs_linear_t linear;
     mcs_clamp_t clamp;
 } mcs_binary_t;
 
@@ -40,7 +48,12 @@ MCS_INLINE int32_t mcs_binary_divide(int32_t left, int32_t right, mcs_scaling_t 
 }
 
 MCS_INLINE int32_t mcs_binary_integer(const mcs_binary_t *binary, int32_t left, int32_t right) {
+    const mcs_linear_t *linear = &binary->linear;
     switch (binary->function) {
+    case MCS_LINEAR:
+        return mcs_add_wrapping(mcs_add_wrapping(linear->offset, left * linear->left),
+                                right * linear->right) >>
+               linear->shift;
     case MCS_MINIMUM:
         return left < right ? left : right;
     case MCS_MAXIMUM:

@@ -7,6 +7,9 @@
 #define MCS_CONV_DSP_H
 
 #include "mcs_dsp.h"
+#include "mcs_taps.h"
+
+#define MCS_DSP_STRAIGHT_VALUES 100
 
 typedef void (*mcs_dot_routine_t)(mcs_source_t stream, const uint8_t *staged, uint8_t *output);
 
@@ -51,10 +54,43 @@ MCS_INLINE void mcs_dsp_stage_run(const mcs_window_t *window, uint8_t *staged, m
     }
 }
 
+/* Values that come singly are staged by straight code, if the window is small and has no padding.
+ * Returns whether it was. */
+MCS_INLINE bool mcs_dsp_stage_inside(const mcs_window_t *window, mcs_index_t row,
+                                     mcs_index_t column, mcs_source_t input, uint8_t *staged,
+                                     mcs_index_t pixels) {
+    const mcs_axis_t *rows = &window->rows, *columns = &window->columns;
+    const mcs_index_t channels = window->input_channels, run = columns->taps * channels;
+    const mcs_index_t y = window->batches > 1 ? row % rows->output_size : row;
+    if (run > 32 || rows->taps > 12 || rows->taps * run > MCS_DSP_STRAIGHT_VALUES ||
+        (pixels == 1 && columns->output_size > 1) || !mcs_axis_is_inside(rows, y, y) ||
+        !mcs_axis_is_inside(columns, column, column)) {
+        return false;
+    }
+    MCS_UNROLL(12)
+    for (mcs_index_t tap_y = 0; tap_y < rows->taps; ++tap_y) {
+        const mcs_index_t element =
+            ((row - y) / rows->output_size * rows->input_size + mcs_axis_position(rows, y, tap_y)) *
+            columns->input_size * channels;
+        const mcs_source_t values = mcs_tapped_row(&window->input, input, tap_y, element) +
+                                    mcs_axis_position(columns, column, 0) * channels;
+        MCS_UNROLL(32)
+        for (mcs_index_t i = 0; i < run; ++i) {
+            const mcs_index_t position = tap_y * run + i;
+            MCS_WRITE(int16_t, staged, position + (position & ~3) * (pixels - 1)) =
+                MCS_READ(int8_t, values, i + i / channels * channels * (columns->dilation - 1));
+        }
+    }
+    return true;
+}
+
 MCS_INLINE void mcs_dsp_stage_window(const mcs_window_t *window, mcs_index_t row,
                                      mcs_index_t column, mcs_source_t input, uint8_t *staged,
                                      mcs_index_t pixels) {
     const mcs_index_t channels = window->input_channels;
+    if (channels % 4 != 0 && mcs_dsp_stage_inside(window, row, column, input, staged, pixels)) {
+        return;
+    }
     for (mcs_index_t tap_y = 0; tap_y < window->rows.taps; ++tap_y) {
         mcs_source_t line = input;
         const bool has_row = mcs_window_row(window, input, row, tap_y, &line);

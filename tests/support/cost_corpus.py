@@ -87,6 +87,18 @@ def corpus():
     yield common_layers(60, TYPES[1]), True, 4
 
 
+def fused_corpus():
+    """Models whose layers read and write rows that lie apart, and the bits to compress each to."""
+    for seed in range(70, 82):
+        net = Builder(seed, TYPES[seed % 6 == 5])
+        tensor = net.input(1, net.pick(12, 16, 20), net.pick(3, 4, 5, 6), net.pick(1, 3, 4))
+        for _ in range(12):
+            grown = add_common_layer(net, tensor) if tensor.shape[1] > 4 else None
+            tensor = grown or tensor
+        net.pool("AVERAGE_POOL_2D", tensor, tensor.shape[1:3])
+        yield net, 4 if seed % 4 == 0 else None
+
+
 def plain_corpus():
     yield from ((common_layers(seed, TYPES[0]), True) for seed in range(18))
     yield from ((common_layers(seed, TYPES[1]), True) for seed in range(18, 21))

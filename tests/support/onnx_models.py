@@ -94,7 +94,10 @@ def residual_cnn():
 
 
 def run_onnx(model, samples):
-    session = onnxruntime.InferenceSession(str(model))
+    # Its fused integer kernels saturate on processors that have AVX2 but not VNNI.
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(str(model), options)
     return np.stack(
         [session.run(None, {"x": sample[None].astype(np.float32)})[0] for sample in samples]
     )

@@ -18,7 +18,7 @@ def cost(devices, timing, objective):
 
 
 def brute_force(graph, boards, goal):
-    maker, boards, costs = DeviceMaker(graph), wired(boards, goal), []
+    maker, boards, costs = DeviceMaker(graph, goal), wired(boards, goal), []
     orders = itertools.combinations if goal.link == "chain" else itertools.permutations
     for count in range(1, len(boards) + 1):
         for cuts in itertools.combinations(range(1, len(graph.layers)), count - 1):

@@ -80,11 +80,13 @@ def test_a_large_model_gets_the_large_partition_unless_flash_is_limited(tmp_path
 
 def test_reserved_memory_is_kept_from_the_model(tmp_path):
     model = residual_network().save(tmp_path)
-    (alone,) = mcusplit.analyze(model, ["pico"]).devices
+    (alone,) = mcusplit.analyze(model, ["pico"], optimize="ram").devices
     for memory in ("ram", "flash"):
         spare = getattr(alone, f"{memory}_limit_bytes") - getattr(alone, f"{memory}_bytes")
-        assert mcusplit.analyze(model, [f"pico:reserve-{memory}={spare}"]).fits
-        assert not mcusplit.analyze(model, [f"pico:reserve-{memory}={spare + 1}"]).fits
+        assert mcusplit.analyze(model, [f"pico:reserve-{memory}={spare}"], optimize="ram").fits
+        assert not mcusplit.analyze(
+            model, [f"pico:reserve-{memory}={spare + 1}"], optimize="ram"
+        ).fits
 
 
 @pytest.mark.parametrize(

@@ -98,16 +98,16 @@ def test_all_unsupported_layers_are_listed_at_once(tmp_path):
 @pytest.mark.parametrize("command", ["analyze", "generate"])
 def test_a_model_that_does_not_fit_names_the_floor(command, model):
     stderr = cli(
-        command, shared_model("vww"), "--board", "qemu-m4:flash=64K,ram=32K", status=2
+        command, shared_model("vww"), "--board", "qemu-m4:flash=64K,ram=24K", "--no-prune", status=2
     ).stderr
     assert re.search(
-        r"needs 2\d\d,\d+ bytes of flash and has 65,536, which is 20\d,\d+ short; "
+        r"needs 2\d\d,\d+ bytes of flash and has 65,536, which is 2\d\d,\d+ short; "
         r"layer 26 \(CONV_2D\) sets the floor",
         stderr,
     )
     assert re.search(
-        r"needs 5\d,\d+ bytes of RAM and has 32,768, which is 2\d,\d+ short; "
-        r"layer 2 \(CONV_2D\) sets the floor at 55,",
+        r"needs 29,\d+ bytes of RAM and has 24,576, which is [45],\d+ short; "
+        r"layer 0 \(CONV_2D\) sets the floor at 28,",
         stderr,
     )
 

@@ -54,6 +54,7 @@ class PlanOptions(ModelOptions, total=False):
     baud: int | None
     optimize: Optimize
     stream_input: bool
+    prune: bool
     bits: int | None
     fit: bool
     max_flash: int | None

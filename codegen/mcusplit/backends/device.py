@@ -52,6 +52,10 @@ class Device(ABC):
         """The tensors that a trace build reports for that group, in its order."""
         return {}
 
+    def kept_channels(self) -> dict[Tensor, tuple[int, ...]]:
+        """Those that are computed, of each tensor that has dead ones."""
+        return {}
+
     @property
     def streams_input(self) -> bool:
         return False

@@ -1,7 +1,7 @@
 """A device whose steps and buffers are planned here: the native back end, and NNoM."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mcusplit.backends import nnom
 from mcusplit.backends.device import Device, Needs, state_bytes
@@ -10,6 +10,7 @@ from mcusplit.costs import Item, Ledger, load_costs
 from mcusplit.graph import Layer, Tensor
 from mcusplit.native import Step
 from mcusplit.schedule import Schedule, check_schedule
+from mcusplit.simplify import Origin
 
 STREAM_CODE_BYTES = 160
 
@@ -17,6 +18,8 @@ STREAM_CODE_BYTES = 160
 @dataclass(frozen=True, eq=False)
 class ScheduledDevice(Device):
     groups: Mapping[int, Schedule]
+    origins: Mapping[Tensor, Origin] = field(default_factory=dict)
+    """Of the tensors that have lost dead channels."""
 
     def steps(self) -> Iterator[Step]:
         return (
@@ -27,7 +30,13 @@ class ScheduledDevice(Device):
         return [state for graph in self.graphs.values() for state in graph.states()]
 
     def traced(self, id: int) -> dict[Tensor, Layer]:
-        return {tensor: step.layer for tensor, step in self.groups[id].last_writers.items()}
+        return {
+            self.origins[tensor].whole if tensor in self.origins else tensor: step.layer
+            for tensor, step in self.groups[id].last_writers.items()
+        }
+
+    def kept_channels(self) -> dict[Tensor, tuple[int, ...]]:
+        return {origin.whole: origin.channels for origin in self.origins.values()}
 
     @property
     def streams_input(self) -> bool:

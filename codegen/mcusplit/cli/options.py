@@ -221,6 +221,11 @@ planning = combine(
         "--stream-input", is_flag=True, help="Pull the input row by row, and never hold all of it."
     ),
     click.option(
+        "--prune/--no-prune",
+        default=True,
+        help="Leave out channels that provably change no output.  [default: prune]",
+    ),
+    click.option(
         "--objective",
         type=click.Choice(["latency", "throughput", "balance"]),
         default="latency",

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from mcusplit.costs.terms import Terms, size_terms, variant, work_terms
+from mcusplit.costs.terms import Terms, size_terms, variant
+from mcusplit.costs.work import work_terms
 from mcusplit.errors import InputError
 from mcusplit.graph import Tensor
 from mcusplit.native import Kernel, Step

@@ -52,11 +52,16 @@ def describe(
     def marked(tensors: Sequence[TensorPlan]) -> tuple[TensorPlan, ...]:
         return tuple(replace(tensor, part_of=parts.get(tensor.name)) for tensor in tensors)
 
-    traced = {id: d.traced(id) for d in placement.devices.values() for id in d.graphs}
+    holders = {id: device for device in placement.devices.values() for id in device.graphs}
 
     def points(id: int) -> tuple[TracePoint, ...]:
-        pairs = zip(traced[id].values(), marked(_tensor_plans(traced[id])), strict=True)
-        return tuple(TracePoint(x.number, x.operator, x.name, tensor) for x, tensor in pairs)
+        traced, kept = holders[id].traced(id), holders[id].kept_channels()
+        return tuple(
+            TracePoint(x.number, x.operator, x.name, described, kept.get(tensor))
+            for (tensor, x), described in zip(
+                traced.items(), marked(_tensor_plans(traced)), strict=True
+            )
+        )
 
     return replace(
         plan,

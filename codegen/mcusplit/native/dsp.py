@@ -21,7 +21,7 @@ UNROLLED_DEPTH = 32
 
 
 def suits_dot(conv: Convolution) -> bool:
-    is_small = 2 <= conv.output_channels <= MAX_CHANNELS and conv.weights[0].size <= MAX_DEPTH
+    is_small = conv.output_channels <= MAX_CHANNELS and conv.weights[0].size <= MAX_DEPTH
     return conv.output.dtype == INT8 and conv.groups == 1 and is_small
 
 
@@ -47,7 +47,9 @@ class DotLayout:
         self.staged_bytes = 2 * self.depth * min(conv.window.columns.output_size, 2)
         # With an odd count, overlapping pairs start at odd channels too.
         step = 2 - conv.output_channels % 2
-        low, high = self.filters[:-1:step], self.filters[1::step]
+        low, high = (
+            self.filters[each] for each in _pairs(np.arange(0, conv.output_channels, step), conv)
+        )
         # The second channel's sum is kept times 256, so it has only 24 bits.
         self.is_merged = bool(
             (256 * high + low).min() >= -(2**15) and 128 * np.abs(high).sum(1).max() < 2**23
@@ -93,12 +95,18 @@ class DotLayout:
         )
 
 
+def _pairs(starts: Array, conv: Convolution) -> tuple[Array, Array]:
+    """A pair that would pass the last channel ends there instead."""
+    seconds = np.minimum(starts + 1, conv.output_channels - 1)
+    return np.maximum(seconds - 1, 0), seconds
+
+
 def _dot_call(conv: Convolution, finish: FoldedFinish) -> Call:
     layout, channels = DotLayout(conv, finish), conv.output_channels
-    firsts = np.minimum(np.arange(0, channels, 2), channels - 2)
-    low, high, own = layout.filters[firsts], layout.filters[firsts + 1], layout.own_constants
+    firsts, seconds = _pairs(np.arange(0, channels, 2), conv)
+    low, high, own = layout.filters[firsts], layout.filters[seconds], layout.own_constants
     halfwords = 256 * high + (low if layout.is_merged else low & 0xFF)
-    pairs = np.hstack([words(halfwords, "<i2"), own[firsts], own[firsts + 1]])
+    pairs = np.hstack([words(halfwords, "<i2"), own[firsts], own[seconds]])
     arguments: Arguments = {
         "input": conv.sources[0],
         "stream": np.concatenate([layout.opening, pairs.ravel()]),

@@ -1,11 +1,13 @@
 """Calls to the portable kernels that work value by value, or vector by vector, and in place."""
 
 from collections.abc import Hashable
+from dataclasses import asdict
 
 import numpy as np
 
 from mcusplit.graph import FLOAT32, Array, Tensor
 from mcusplit.native import describe
+from mcusplit.native.linear import find_linear
 from mcusplit.native.portable import calls
 from mcusplit.native.step import Arguments, Call, fields
 from mcusplit.native.walk import plan_walk
@@ -40,6 +42,15 @@ def _(binary: Binary) -> list[Call]:
         result_scaling=describe.scaling(binary.result),
         clamp=describe.clamp(binary.clamp),
     )
+    if linear := find_linear(binary):
+        stored = (view.with_member("operand", fields(type=output.dtype)) for view in walk.views)
+        description = fields(
+            function="LINEAR",
+            sizes=walk.sizes,
+            **dict(zip(("left", "right", "output"), stored, strict=True)),
+            linear=fields(**asdict(linear)),
+            clamp=describe.clamp(binary.clamp),
+        )
     arguments: Arguments = {"left": left, "right": right}
     return [
         Call(

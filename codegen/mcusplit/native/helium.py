@@ -1,16 +1,20 @@
-"""Calls to the int8 convolutions for Helium, where they are exact for the layer.
+"""Calls to the int8 kernels for Helium, where they are exact for the layer.
 
 The byte layouts here are those that templates/native/helium_dot.j2 and helium_taps.j2 read.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from mcusplit.graph import Array
-from mcusplit.native import describe, layout
+from mcusplit.native import describe, layout, portable
 from mcusplit.native.layout import INSTRUCTION_BYTES, padded, words
 from mcusplit.native.step import Arguments, Call, Fields, Routine, Scratch, fields
+from mcusplit.ops.binary import Binary
 from mcusplit.ops.convolution import Convolution
 from mcusplit.ops.finish import Finish
+from mcusplit.ops.pooling import Pool
 
 VECTOR_BYTES = 16
 VECTOR_WORDS = 4
@@ -20,6 +24,9 @@ MAX_CHANNELS = 4095
 MAX_DEPTH = 16384
 MAX_DEPTHWISE_TAPS = 64
 MAX_MULTIPLIER = 17
+MAX_AVERAGED_TAPS = 256
+# With fewer, the divisions are most of the work, and the portable kernel is faster.
+FEWEST_AVERAGED_TAPS = 8
 STRAIGHT_STEPS = 15
 ROUND_STEPS = 6
 
@@ -30,6 +37,22 @@ def convolution_call(conv: Convolution) -> Call | None:
     if layout.is_depthwise(conv):
         return _depthwise_call(conv)
     return _dot_call(conv) if suits_dot(conv) else None
+
+
+def binary_call(binary: Binary) -> Call | None:
+    (call,), scalings = portable.calls(binary), (binary.left, binary.right, binary.result)
+    members = call.description.members()
+    is_run = members["sizes.5"] > 1 and all(
+        members[f"{x}.strides.5"] <= 1 for x in ("left", "right")
+    )
+    shifts_right = all((scaling.shift <= 0).all() for scaling in scalings)
+    suits = binary.function in ("ADD", "SUB", "MUL") and is_run and shifts_right
+    return replace(call, name="binary_helium") if suits else None
+
+
+def pool_call(pool: Pool) -> Call | None:
+    suits = pool.takes_maximum or FEWEST_AVERAGED_TAPS <= pool.window.taps <= MAX_AVERAGED_TAPS
+    return replace(portable.calls(pool)[0], name="pool_helium") if suits else None
 
 
 def rounds_exactly(finish: Finish) -> bool:
@@ -68,7 +91,7 @@ class DotLayout:
         self._conv, self._block = conv, block
         rows, columns = conv.window.rows, conv.window.columns
         is_run = rows.taps == 1 and (columns.taps == 1 or columns.dilation == conv.groups == 1)
-        is_direct = is_run and not layout.is_padded(rows) and not layout.is_padded(columns)
+        is_direct = is_run and not conv.window.is_padded
         self.width, depth = columns.output_size, int(conv.weights[0].size)
         self.staged_bytes = 0 if is_direct else depth + -depth % VECTOR_BYTES
         self.depth = self.staged_bytes or depth

@@ -4,7 +4,6 @@ import numpy as np
 
 from mcusplit.graph import Array
 from mcusplit.ops.convolution import Convolution
-from mcusplit.ops.window import Axis
 
 INSTRUCTION_BYTES = 4
 
@@ -33,12 +32,6 @@ def filters_of(conv: Convolution) -> Array:
 
 def is_depthwise(conv: Convolution) -> bool:
     return conv.groups == conv.input_channels > 1
-
-
-def is_padded(axis: Axis) -> bool:
-    """Whether any window reaches the padding, as mcs_axis_is_padded says."""
-    last = (axis.output_size - 1) * axis.stride + (axis.taps - 1) * axis.dilation
-    return axis.padding != 0 or axis.spacing > 1 or last >= axis.input_size
 
 
 def sum_bounds(weights: Array) -> tuple[Array, Array]:

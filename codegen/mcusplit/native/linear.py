@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.graph import Array
+from mcusplit.graph import INT8, Array
 from mcusplit.ops.binary import Binary
 from mcusplit.ops.fixedpoint import Scaling
 
@@ -53,6 +53,8 @@ class _Term:
 
 
 def find_linear(binary: Binary) -> Linear | None:
+    if binary.function not in ("ADD", "SUB") or binary.output.dtype != INT8:
+        return None
     scalings, tensors = (binary.left, binary.right, binary.result), (*binary.sources, binary.output)
     left, right, result = (
         _Term(scaling.multiplier.item(), scaling.shift.item(), tensor.zero_point)
@@ -78,7 +80,8 @@ def _search(
     if linear is None:
         return None
     totals = linear.totals()
-    fits = totals.min() >= -(2**31) and totals.max() < 2**31
+    products = 128 * max(abs(linear.left), abs(linear.right))
+    fits = max(-totals.min(), totals.max(), products, abs(linear.offset)) < 2**31
     return linear if fits and ((totals >> shift).clip(low, high) == wanted).all() else None
 
 

@@ -56,8 +56,7 @@ def _whole_words(size_bytes: int) -> int:
 
 
 def _padding_bytes(conv: Convolution, count: int) -> int:
-    is_padded = layout.is_padded(conv.window.rows) or layout.is_padded(conv.window.columns)
-    return _whole_words(count) * is_padded
+    return _whole_words(count) * conv.window.is_padded
 
 
 class Chunks:

@@ -16,7 +16,7 @@ from mcusplit.native.walk import INNER_AXES, ROW_AXES, row_count
 MAX_ROWS = 1024
 MAX_TAPS = 32
 NO_ROW = -1
-_ROW_KERNELS = ("binary", "unary", "copy", "normalize", "pull", "resize")
+_ROW_KERNELS = ("binary", "binary_helium", "unary", "copy", "normalize", "pull", "resize")
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,9 @@ from mcusplit.native import dsp, helium, packed
 from mcusplit.native.compressed import compressed_call
 from mcusplit.native.step import Call
 from mcusplit.ops import Operation
+from mcusplit.ops.binary import Binary
 from mcusplit.ops.convolution import Convolution
+from mcusplit.ops.pooling import Pool
 
 _Kind = TypeVar("_Kind", bound=Operation)
 _Choices = Mapping[str, Sequence[Callable[[_Kind], Call | None]]]
@@ -29,7 +31,11 @@ def tuned_call(layer: Layer, operation: Operation, kernels: str) -> Call | None:
         bits = weights.index_bits if weights else 0
         compressed = compressed_call(operation, bits, kernels) if bits else None
         return compressed or _first_call(_CONVOLUTIONS, operation, kernels)
-    return None
+    if kernels != "helium" or not operation.outputs or operation.output.dtype != INT8:
+        return None
+    if isinstance(operation, Binary):
+        return helium.binary_call(operation)
+    return helium.pool_call(operation) if isinstance(operation, Pool) else None
 
 
 def _first_call(choices: _Choices[_Kind], operation: _Kind, kernels: str) -> Call | None:

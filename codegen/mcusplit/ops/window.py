@@ -39,6 +39,12 @@ class Axis:
         return Axis(input_size, output_size, taps, stride, dilation, overhang // 2)
 
     @property
+    def is_padded(self) -> bool:
+        """Whether any window reaches the padding, as mcs_axis_is_padded says."""
+        last = (self.output_size - 1) * self.stride + (self.taps - 1) * self.dilation
+        return self.padding != 0 or self.spacing > 1 or last >= self.input_size
+
+    @property
     def is_trivial(self) -> bool:
         return self.input_size == self.output_size == self.taps == 1 and not self.padding
 
@@ -103,6 +109,10 @@ class Window:
 
     def output_shape(self, channels: int) -> tuple[int, int, int, int]:
         return self.batches, self.rows.output_size, self.columns.output_size, channels
+
+    @property
+    def is_padded(self) -> bool:
+        return self.rows.is_padded or self.columns.is_padded
 
     @property
     def taps(self) -> int:

@@ -6,13 +6,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from mcusplit.graph import INT32, Graph, Layer, Options, Quantization, Tensor
+from mcusplit.graph import INT32, Graph, Layer, Options, Tensor
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
+from mcusplit.simplify.dead_channels import CHANNEL_STEP
 from mcusplit.simplify.fusion import CHANNEL_AXES, bias_index
-
-# The tuned kernels work on this many channels at a time.
-CHANNEL_STEP = 4
+from mcusplit.simplify.pruning import take_channels
 
 
 @dataclass(frozen=True)
@@ -43,22 +42,8 @@ def split_by_channels(
 
 
 def _channels(tensor: Tensor, axis: int, start: int, end: int) -> Tensor:
-    picked, quantization = np.arange(start, end), tensor.quantization
-    if quantization and quantization.scales.size > 1:
-        quantization = Quantization(
-            quantization.scales[picked], quantization.zero_points[picked], quantization.axis
-        )
-    shape = list(tensor.shape)
-    shape[axis] = end - start
-    data = None if tensor.data is None else tensor.data.take(picked, axis)
-    return Tensor(
-        f"{tensor.name}[{start}:{end}]",
-        tuple(shape),
-        tensor.dtype,
-        quantization,
-        data,
-        index_bits=tensor.index_bits,
-    )
+    part = take_channels(tensor, axis, np.arange(start, end))
+    return replace(part, name=f"{tensor.name}[{start}:{end}]")
 
 
 def _in_parts(layer: Layer, count: int, parts: dict[Tensor, Part]) -> Iterator[Layer]:

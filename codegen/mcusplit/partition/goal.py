@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, get_args
 
-from mcusplit.backends import Optimize
+from mcusplit.backends import Optimize, Tuning
 from mcusplit.board import Board
 from mcusplit.errors import InputError
 
@@ -16,13 +16,11 @@ ACKNOWLEDGEMENT_BYTES = 11
 
 
 @dataclass(frozen=True)
-class Goal:
+class Goal(Tuning):
     objective: Objective = "latency"
     link: Wiring = "host"
     baud: int | None = None
     """In place of each board's own; 0 makes the link free."""
-    optimize: Optimize = "speed"
-    stream_input: bool = False
 
     def __post_init__(self) -> None:
         for name, kind in (("objective", Objective), ("link", Wiring), ("optimize", Optimize)):

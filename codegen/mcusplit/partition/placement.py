@@ -67,12 +67,10 @@ def place(
         raise InputError(
             f"Name 1 to {MAX_DEVICES} boards with --board. `mcusplit boards` lists them."
         )
-    boards, maker = (
-        wired(boards, goal),
-        DeviceMaker(graph, goal.optimize, stream_input=goal.stream_input),
-    )
-    if maker.streamed and (
-        maker.streamed in graph.outputs or any(maker.streamed in g.inputs for g in given[1:])
+    boards, maker = wired(boards, goal), DeviceMaker(graph, goal)
+    if maker.native.streamed and (
+        maker.native.streamed in graph.outputs
+        or any(maker.native.streamed in g.inputs for g in given[1:])
     ):
         raise InputError(
             "--stream-input needs the first group to be the only one that uses the input. "
@@ -202,7 +200,7 @@ def _ram_advice(maker: DeviceMaker, placement: Placement) -> str:
     if not all(device.board.is_native for device in short):
         return "No cut goes below a layer's floor. Try --backend native, which fuses layers, or more RAM."
     inputs = maker.graph.inputs
-    holds_input = len(inputs) == 1 and 0 in short[0].graphs and not maker.streamed
+    holds_input = len(inputs) == 1 and 0 in short[0].graphs and not maker.native.streamed
     is_large = (
         holds_input and row_count(inputs[0]) > 1 and inputs[0].size_bytes > short[0].arena_bytes / 4
     )

@@ -97,7 +97,7 @@ class Planner:
     def _lacks_ram(self, frees_inputs: bool, frees_outputs: bool, run: Run) -> bool:
         group = self._group(run)
         free = group.inputs * frees_inputs + group.outputs * frees_outputs
-        return not self._maker.may_fit_ram(self._boards[run.board], group, free)
+        return not self._maker.native.may_fit_ram(self._boards[run.board], group, free)
 
     def _strike_around(
         self, run: Run, fails: Callable[[Run], bool], moves_start: bool, moves_end: bool
@@ -144,7 +144,9 @@ def _first(candidates: range, fails: Callable[[int], bool]) -> int:
 def _units(maker: DeviceMaker, parts: Collection[Tensor]) -> list[Sequence[Layer]]:
     layers, spanning, fused = maker.graph.layers, spanning_states(maker.graph), maker.fused_places()
     # A streamed input goes to one board.
-    last_pull = max((i for i, x in enumerate(layers) if maker.streamed in x.activations), default=0)
+    last_pull = max(
+        (i for i, x in enumerate(layers) if maker.native.streamed in x.activations), default=0
+    )
     ends = [
         index + 1
         for index, (layer, following) in enumerate(pairwise(layers))
@@ -171,7 +173,7 @@ def planners(maker: DeviceMaker, boards: Sequence[Board], goal: Goal) -> Iterato
     for factor in FINER_PARTS:
         counts = {layer: count * factor for layer, count in fewest.items()}
         graph, parts = split_by_channels(maker.graph, counts)
-        yield Planner(maker.for_graph(graph), boards, goal, parts)
+        yield Planner(DeviceMaker(graph, maker.tuning), boards, goal, parts)
 
 
 def _fewest_parts(maker: DeviceMaker, boards: Sequence[Board]) -> dict[Layer, int]:

@@ -145,5 +145,5 @@ def run_costs(
     if board.is_native:
         aliases = {x.output for x in maker.operations.values() if isinstance(x, Reshape)}
         room_bytes = max(board.ram_bytes - board.firmware_ram_bytes, board.psram_bytes)
-        may_fit &= traffic.held_bytes(maker.streamed, aliases) <= room_bytes
+        may_fit &= traffic.held_bytes(maker.native.streamed, aliases) <= room_bytes
     return RunCosts(shares, seconds, busy_seconds, can_run, may_fit)

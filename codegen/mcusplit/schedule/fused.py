@@ -48,10 +48,14 @@ def schedule_fused(fusion: Fusion, segments: Sequence[Segment], enough_bytes: in
         tuple(reset_steps(buffers.graph.layers)),
         offsets,
         layout.arena_bytes,
-        steps[busiest.steps.start].layer,
+        max((steps[index] for index in busiest.steps), key=_tensor_bytes).layer,
         min(busiest.peak_bytes, layout.arena_bytes),
         fusion.overhead(segments),
     )
+
+
+def _tensor_bytes(step: Step) -> int:
+    return sum(tensor.size_bytes for tensor in (*step.inputs, *step.outputs))
 
 
 class _Layout:

@@ -17,7 +17,7 @@ from mcusplit.native import Scratch, Step
 from mcusplit.schedule.model import Loop, Schedule
 
 UNWRITTEN = 0
-_WALKERS = ("binary", "unary", "copy")
+_WALKERS = ("binary", "binary_helium", "unary", "copy")
 
 
 class ScheduleError(McusplitError):

@@ -52,14 +52,14 @@ class _Replay:
             inference = self._session.infer(self._group, inputs)
         return inference.ticks, inference.traced
 
-    def fetch(self, index: int, point: TracePoint) -> Array:
+    def fetch(self, index: int, point: TracePoint, like: Array) -> Array:
         pieces: dict[int, bytes] = {}
         for _ in range(FETCH_ATTEMPTS):
             pieces |= self.run(index)[1]
             content = b"".join(pieces[offset] for offset in sorted(pieces))
-            is_whole = len(content) == point.tensor.size_bytes
+            is_whole = len(content) == like.nbytes
             if is_whole and zlib.crc32(content) == self._session.point(index).checksum:
-                return np.frombuffer(content, wire_type(point.tensor)).reshape(point.tensor.shape)
+                return np.frombuffer(content, wire_type(point.tensor)).reshape(like.shape)
         raise DeviceError(
             f"Layer {point.layer} ({point.operator}) has the first wrong checksum, but its tensor "
             f"did not arrive whole in {FETCH_ATTEMPTS} inferences."
@@ -83,11 +83,14 @@ def with_first_layer(
         if not replay.wholes.find(point.tensor):
             continue
         right = replay.wholes.part(point.tensor, replay.right)
+        computed = (..., list(point.channels)) if point.channels else (...,)
         is_sound = not np.isnan(right).any()
-        if is_sound and zlib.crc32(right.tobytes()) == checksums[index]:
+        if is_sound and zlib.crc32(right[computed].tobytes()) == checksums[index]:
             continue
+        values = right.copy()
+        values[computed] = replay.fetch(index, point, right[computed])
         # A float's checksum may differ while its values are within the tolerance.
-        if found := tolerance.mismatch(point.tensor.name, replay.fetch(index, point), right):
+        if found := tolerance.mismatch(point.tensor.name, values, right):
             layer = LayerMismatch(
                 **vars(found), number=point.layer, operator=point.operator, name=point.name
             )
