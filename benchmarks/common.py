@@ -24,6 +24,8 @@ CALIBRATION_IMAGES = 256
 class Places:
     shared: Path
     scratch: Path
+    saves: bool
+    """Whether the figures go into the docs."""
 
     def model(self, name: str) -> Path:
         return self.shared / "models" / f"{name}.tflite"

@@ -16,7 +16,15 @@ WIDTH = 1024
 
 def measure(places: Places) -> bool:
     def device(name: str, *options: str) -> dict[str, int]:
-        arguments = ["--board", BOARD, "--samples=2", "-o", str(places.scratch / name), *options]
+        arguments = [
+            "--board",
+            BOARD,
+            "--samples=2",
+            "--no-prune",
+            "-o",
+            str(places.scratch / name),
+            *options,
+        ]
         return dict(mcusplit_json("run", places.model(name), *arguments)["devices"][0])
 
     ad01, resnet = device("ad01", "--bits=4"), device("resnet", "--bits=4")

@@ -1,38 +1,102 @@
-"""The MLPerf Tiny models on an emulated Cortex-M4, beside TFLM with CMSIS-NN."""
+"""The MLPerf Tiny models on emulated cores, beside TFLM's stored figures."""
 
 import csv
 import statistics
+from dataclasses import asdict
+from pathlib import Path
 
-from common import BOARD, MODELS, Places, mcusplit_json
+from common import BOARD, MODELS, Places, mcusplit, mcusplit_json, report
+from speed_page import BASELINES, FOR_SIZE, PLAIN, Figures, Ratios, save_page
 
-FIGURES = (
-    ("instructions", "instructions", "instructions"),
-    ("arena bytes", "arena_bytes", "arena_bytes"),
-    ("model flash bytes", "model_flash_bytes", "flash_bytes"),
-)
+LEAST_RATIOS = {"qemu-m4": 1.8, "qemu-m55": 1.6, "qemu-m0": 1.8, "qemu-rv32": 3.5}
+MOST_FLASH_BYTES = {"ad01": 280_000, "kws": 50_000, "resnet": 105_000, "vww": 275_000}
+SMALLEST = f"{PLAIN} --optimize=ram"
+MOST_ARENA_BYTES = {
+    ("kws", SMALLEST): 5500,
+    ("resnet", SMALLEST): 13_500,
+    ("vww", SMALLEST): 32_000,
+    ("vww", f"{SMALLEST} --stream-input"): 16_000,
+}
+OTHER_RUNS = [
+    ("vww", "--prune"),
+    ("vww", "--prune --optimize=ram --stream-input"),
+    ("ad01", f"{PLAIN} --bits=4"),
+    ("resnet", f"{PLAIN} --bits=4"),
+    ("resnet", f"{SMALLEST} --bits=4"),
+]
 
 
 def measure(places: Places) -> bool:
     with (places.shared / "baselines" / "peers.csv").open(newline="") as file:
-        baselines = {
-            row["model"]: row
-            for row in csv.DictReader(file)
-            if (row["core"], row["peer"]) == ("cortex-m4", "tflm-cmsis-nn")
-        }
-    ours = {}
-    for name in MODELS:
-        result = mcusplit_json(
-            "run", places.model(name), "--board", BOARD, "-o", places.scratch / name
+        peers = {(row["model"], row["core"], row["peer"]): row for row in csv.DictReader(file)}
+    rows = [
+        x
+        for board in (*BASELINES, "qemu-xtensa")
+        for m in MODELS
+        for x in _run(places, board, m, PLAIN)
+    ]
+    rows += [x for each in (*MOST_ARENA_BYTES, *OTHER_RUNS) for x in _run(places, BOARD, *each)]
+    found = {(row.board, row.model, row.options): row for row in rows}
+    ratios: Ratios = {
+        (board, model, options): int(peers[model, *BASELINES[board]]["instructions"])
+        / row.instructions
+        for (board, model, options), row in found.items()
+        if board in BASELINES
+    }
+    met = []
+    for board, least in LEAST_RATIOS.items():
+        own = [ratios[board, model, PLAIN] for model in MODELS]
+        met.append(
+            report(
+                f"{board}, times fewer instructions", statistics.geometric_mean(own), least=least
+            )
         )
-        ours[name] = result["devices"][0]
-    is_ahead = True
-    for title, our_key, their_key in FIGURES:
-        print(f"\n{title:<20}{'mcusplit':>12}{'TFLM+CMSIS-NN':>16}{'ratio':>8}")
-        ratios = []
-        for name in MODELS:
-            own, baseline = ours[name][our_key], int(baselines[name][their_key])
-            ratios.append(baseline / own)
-            print(f"{name:<20}{own:>12,}{baseline:>16,}{ratios[-1]:>8.2f}")
-        print(f"{'geometric mean':<48}{statistics.geometric_mean(ratios):>8.2f}")
-        is_ahead &= min(ratios) > 1
-    return is_ahead
+        met.append(report("  for the slowest model", min(own), least=1))
+    for model, most in MOST_FLASH_BYTES.items():
+        met.append(
+            report(
+                f"{model}, model flash bytes",
+                found[BOARD, model, PLAIN].model_flash_bytes,
+                most=most,
+            )
+        )
+    for (model, options), most in MOST_ARENA_BYTES.items():
+        small, fast = found[BOARD, model, options], found[BOARD, model, PLAIN]
+        met.append(report(f"{model} {options}, arena bytes", small.arena_bytes, most=most))
+        met.append(
+            report(
+                "  more instructions in percent",
+                100 * (small.instructions / fast.instructions - 1),
+                most=10,
+            )
+        )
+    if places.saves:
+        save_page(rows, ratios)
+    return all(met)
+
+
+def _run(places: Places, board: str, model: str, options: str) -> list[Figures]:
+    """A plain run on a core with a baseline is repeated in a project that is built for size."""
+    folder = places.scratch / "project"
+    arguments: list[str | Path] = [
+        places.model(model),
+        "--board",
+        board,
+        *options.split(),
+        "-o",
+        folder,
+    ]
+    results = {options: mcusplit_json("run", *arguments, "--samples=1")}
+    if options == PLAIN and board in BASELINES:
+        settings = folder / "platformio.ini"
+        usual = settings.read_text()
+        settings.write_text(usual.replace("-O2", "-Os"))
+        mcusplit("build", folder)
+        results[FOR_SIZE] = mcusplit_json("verify", folder, "--samples=1")
+        settings.write_text(usual)
+    rows = [
+        Figures.of(board, model, name, result["devices"][0]) for name, result in results.items()
+    ]
+    for row in rows:
+        print("  ", *asdict(row).values(), flush=True)
+    return rows

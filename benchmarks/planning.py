@@ -24,6 +24,7 @@ def _period_ms(places: Places, count: int, *options: str) -> float:
         places.model("vww"),
         *["--board", BOARD] * count,
         "--objective=throughput",
+        "--no-prune",
         *options,
     ]
     estimates = mcusplit_json("analyze", *arguments)

@@ -1,4 +1,4 @@
-"""Prints the figures in docs/benchmarks.md, and fails if one misses its target."""
+"""Prints the figures in docs/speed.md and docs/benchmarks.md, and fails if one misses its target."""
 
 import argparse
 import importlib
@@ -22,6 +22,7 @@ def main() -> None:
         default=Path(__file__).resolve().parents[2] / "shared",
         help="folder with models/*.tflite and baselines/peers.csv (default: beside the checkout)",
     )
+    parser.add_argument("--save", action="store_true", help="write the kernels' figures to docs/")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
@@ -35,7 +36,7 @@ def main() -> None:
         section = importlib.import_module(name)
         print(f"\n{section.__doc__}")
         with tempfile.TemporaryDirectory() as scratch:
-            met.append(section.measure(Places(arguments.shared, Path(scratch))))
+            met.append(section.measure(Places(arguments.shared, Path(scratch), arguments.save)))
     if not all(met):
         sys.exit("\nA figure above misses its target.")
 

@@ -4,21 +4,11 @@ import pytest
 
 import mcusplit
 from support.builder import Builder
-from support.checks import assert_firmware_is_right, assert_prediction_holds
-from support.environment import MLPERF, require_boards, shared_model
+from support.checks import assert_firmware_is_right
+from support.environment import require_boards
 from support.random_graphs import operator_model
 
 pytestmark = pytest.mark.usefixtures("wheel")
-
-
-@pytest.mark.parametrize("name", MLPERF)
-@pytest.mark.parametrize("board", ["qemu-m0", "qemu-m55", "qemu-rv32", "qemu-xtensa"])
-def test_real_models_are_exact_on_every_core(board, name, tmp_path):
-    require_boards(board)
-    (device,) = assert_firmware_is_right(shared_model(name), [board], tmp_path, samples=1).devices
-    analysis = mcusplit.analyze(shared_model(name), [board])
-    assert device.instructions > sum(layer.macs for layer in analysis.layers) / 16
-    assert_prediction_holds(shared_model(name), board, device)
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.checks import assert_firmware_is_right, assert_prediction_holds
+from support.checks import assert_firmware_is_right
 from support.environment import require_boards, shared_model
 from support.networks import bottlenecks
 from support.tall_graphs import check_tall_graphs
@@ -15,7 +15,7 @@ pytestmark = pytest.mark.usefixtures("wheel")
     [("kws", False, 5500), ("resnet", False, 13500), ("vww", False, 32000), ("vww", True, 16000)],
 )
 def test_the_smallest_schedule_of_a_real_model(name, streams, most_bytes, tmp_path):
-    path, options = shared_model(name), {"optimize": "ram", "stream_input": streams}
+    path, options = shared_model(name), {"optimize": "ram", "stream_input": streams, "prune": False}
     (device,) = assert_firmware_is_right(
         path, ["qemu-m4"], tmp_path, samples=2, profile=True, **options
     ).devices
@@ -24,7 +24,6 @@ def test_the_smallest_schedule_of_a_real_model(name, streams, most_bytes, tmp_pa
     times = [layer.time for layer in device.profile.layers]
     assert min(times) > 0
     assert sum(times) == pytest.approx(device.instructions, rel=0.01)
-    assert_prediction_holds(path, "qemu-m4", device, **options)
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_the_smallest_schedule_of_a_real_model(name, streams, most_bytes, tmp_pa
 def test_real_models_on_small_boards_with_no_option(name, board, most_bytes, tmp_path):
     require_boards(board)
     result = assert_firmware_is_right(
-        shared_model(name), [board], tmp_path, emulate=True, samples=1
+        shared_model(name), [board], tmp_path, emulate=True, samples=1, prune=False
     )
     assert result.devices[0].ram_bytes <= most_bytes
 

@@ -139,6 +139,40 @@ def softmaxes(net):
         )
 
 
+def wide_tiles(net):
+    """Around each step of the Helium and packed kernels: vectors of 16, and chunks of 96 and 256."""
+    for depth in (15, 16, 17, 127, 129, 144, 145, 240, 241, 257, 353):
+        width, channels = net.pick(1, 1, 2, 3, 4, 5, 7), net.pick(4, 7, 8, 9, 17, 33)
+        net.conv(net.input(1, 2, width, depth), channels, kernel=(1, 1), **weighting(net))
+    for channels in (2, 4, 8, 15, 16, 17, 33):
+        source, options = random_window(net, channels)
+        net.depthwise(source, net.pick(1, 1, 2), **options, **weighting(net))
+    for channels, kernel in ((3, (5, 5)), (1, (10, 4)), (3, (7, 7)), (17, (3, 3)), (6, (1, 5))):
+        source = net.input(net.pick(1, 2), 12, net.pick(8, 9), channels)
+        net.conv(source, net.pick(1, 5), kernel, dilation=(1, net.pick(1, 2)), **weighting(net))
+    net.conv(net.input(1, 20, 1, 3), 6, kernel=(5, 1), **weighting(net))
+    net.conv(net.input(1, 4, 5, 12), 12, groups=3, **weighting(net))
+
+
+def wide_pools_and_products(net):
+    for channels in (7, 8, 16, 19):
+        for operator in ("AVERAGE_POOL_2D", "MAX_POOL_2D"):
+            source, padding = net.input(1, 5, 6, channels), net.pick(SAME, VALID)
+            net.pool(operator, source, (3, 4), (2, 1), padding, net.pick(*ACTIVATIONS))
+    for side in (16, 17):
+        net.pool("AVERAGE_POOL_2D", net.input(1, side, 16, 2), (side, 16))
+    for left, right in BROADCASTS:
+        for operator in ("MUL", "SUB"):
+            output = net.activation(np.broadcast_shapes(left, right), net.pick(0.3, 1))
+            net.layer(
+                operator,
+                [net.input(*left), net.input(*right)],
+                output,
+                f"{operator.title()}Options",
+                fused_activation_function=net.pick(*ACTIVATIONS),
+            )
+
+
 INT8_SWEEPS = [
     convolutions,
     depthwise_convolutions,
@@ -149,4 +183,6 @@ INT8_SWEEPS = [
     pools,
     additions,
     softmaxes,
+    wide_tiles,
+    wide_pools_and_products,
 ]

@@ -54,7 +54,7 @@ def test_latency_uses_no_more_boards_than_it_needs(caplog):
 
 def test_unlike_boards_take_the_parts_that_suit_them_in_any_order():
     roomy_flash, roomy_ram = "qemu-m4:flash=256K,ram=16K", "qemu-m4:flash=48K,ram=64K"
-    analysis = mcusplit.analyze(shared_model("vww"), [roomy_flash, roomy_ram])
+    analysis = mcusplit.analyze(shared_model("vww"), [roomy_flash, roomy_ram], prune=False)
     assert [device.groups for device in analysis.devices] == [["group_1"], ["group_0"]]
     assert analysis.fits
 

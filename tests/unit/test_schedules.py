@@ -94,7 +94,7 @@ def test_fusion_starts_when_ram_is_short_and_does_no_more_than_it_must():
 
 
 def test_the_planner_fuses_before_it_adds_a_board():
-    analysis = mcusplit.analyze(shared_model("vww"), ["qemu-m4:ram=32K"] * 3)
+    analysis = mcusplit.analyze(shared_model("vww"), ["qemu-m4:ram=32K"] * 3, prune=False)
     assert (analysis.fits, len(analysis.devices)) == (True, 1)
 
 

@@ -172,7 +172,7 @@ def _depthwise_packed(layer: _Windowed) -> Terms:
 
 def _depthwise_helium(layer: _Windowed) -> Terms:
     (settings,) = layer.routines
-    vectors = layer.pixels * -(-layer.inputs // 16)
+    vectors: float = layer.pixels * -(-layer.inputs // 16)
     if settings["flat"]:
         vectors = (
             layer.border_pixels
