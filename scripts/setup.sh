@@ -28,6 +28,7 @@ if [ "$1" != runtime ]; then
     has clang || need clang
     has git || need git
     has cmake || need cmake
+    has chromium || need chromium
     # The other emulated boards.
     compiles string.h riscv64-unknown-elf-gcc --specs=picolibc.specs ||
         need gcc-riscv64-unknown-elf picolibc-riscv64-unknown-elf

@@ -79,7 +79,9 @@ def main() -> None:
         arguments = [*words(option("options")), *model]
         folder = LIBRARIES / hashlib.sha256(line.strip().encode()).hexdigest()[:12]
         stamp = folder / "inputs.sha256"
-        wanted = digest([*arguments, option("board"), env.get("BOARD", "")], version)
+        wanted = digest(
+            [*arguments, "mcusplit.toml", option("board"), env.get("BOARD", "")], version
+        )
         if not stamp.is_file() or stamp.read_text() != wanted:
             print(f"Generating a library from {model[0]}", flush=True)
             stamp.unlink(missing_ok=True)

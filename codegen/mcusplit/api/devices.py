@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Unpack
 
 from mcusplit.api.checking import Check, JunitReport
-from mcusplit.api.models import render
+from mcusplit.api.files import writable_path
+from mcusplit.api.models import Planned
 from mcusplit.api.options import PathName, RunOptions, VerifyOptions, refuse_unknown
 from mcusplit.api.recording import read_firmware_plan
+from mcusplit.api.reporting import reporting_failure, write_report
 from mcusplit.api.rig import upload_all
 from mcusplit.binding import bind
 from mcusplit.building import (
@@ -24,6 +26,7 @@ from mcusplit.errors import InputError
 from mcusplit.link import TailServer
 from mcusplit.plan import TWIN_SUFFIX, Plan, load_reference, read_plan
 from mcusplit.progress import Progress, no_progress
+from mcusplit.report import Subject
 from mcusplit.verification import Verification
 
 
@@ -83,26 +86,33 @@ def run(
     boards: Sequence[str],
     output: PathName,
     *,
+    report: PathName | None = None,
     progress: Progress = no_progress,
     **options: Unpack[RunOptions],
 ) -> Verification:
     """Generates, builds, flashes and verifies. Whatever can be refused is refused before any writing."""
     refuse_unknown(options, RunOptions)
     folder, (making, checking) = Path(output), _share_labels(options)
-    with JunitReport(options, folder.resolve().name) as report, contextlib.ExitStack() as stack:
-        project, converted = render(model, boards, making, progress)
+    page = writable_path(report, "the report")
+    with JunitReport(options, folder.resolve().name) as junit, contextlib.ExitStack() as stack:
+        planned = Planned.of(model, boards, making, progress)
+        converted = planned.converted
+        subject = Subject(converted.model.graph, planned.placement, converted.quantization)
+        stack.enter_context(reporting_failure(page, subject))
+        project = planned.render()
         check = Check.prepare(project.plan, converted.model, checking, stack)
         uploads = check.rig.uploads(options.get("flash_command"))
         require_build_tools(check.rig.running)
         with replacing_project(folder, project):
             build_devices(folder, check.rig.running, progress)
         upload_all(folder, uploads, progress)
-        report.result = replace(
+        junit.result = result = replace(
             check.run(folder, progress, was_flashed=bool(uploads)),
             quantization=converted.quantization,
             compression=converted.compression,
         )
-        return report.result
+    write_report(page, replace(subject, verification=result))
+    return result
 
 
 def _share_labels(options: RunOptions) -> tuple[RunOptions, RunOptions]:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from mcusplit.api.compression import compressed_for
+from mcusplit.api.files import writable_path
 from mcusplit.api.options import (
     Job,
     ModelOptions,
@@ -15,6 +16,7 @@ from mcusplit.api.options import (
     boards_with_backends,
     refuse_unknown,
 )
+from mcusplit.api.reporting import write_report
 from mcusplit.board import Board
 from mcusplit.compression import CompressionReport
 from mcusplit.conversion import Converted
@@ -36,6 +38,7 @@ from mcusplit.partition.analysis import Analysis, analyze_source
 from mcusplit.plan import LibraryForm, Plan
 from mcusplit.progress import Progress, no_progress, notice
 from mcusplit.quantization import QuantizationReport
+from mcusplit.report import Subject
 from mcusplit.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
 from mcusplit.samples.class_labels import load_class_labels
 from mcusplit.samples.seeded import plain_samples
@@ -69,24 +72,27 @@ def analyze(
     model: object,
     boards: Sequence[str] = (),
     *,
+    report: PathName | None = None,
     progress: Progress = no_progress,
     **options: Unpack[PlanOptions],
 ) -> Analysis:
     """Lists the layers and cuts, and says whether the model fits the boards."""
     refuse_unknown(options, PlanOptions)
     known, job = boards_with_backends(boards, options), Job.open(model, options)
-    placement, problem, report = None, None, None
+    page, graph = writable_path(report, "the report"), job.source.outline
+    placement, problem, errors = None, None, None
     try:
         if known or job.calibrating.calibration is not None:
             converted = compressed_for(job, job.convert(progress, known), known, progress)
-            report = converted.quantization
+            graph, errors = converted.model.graph, converted.quantization
             placement = _place(job, converted, known) if known else None
         if placement:
             placement.require_fit()
     except (UnsupportedError, DoesNotFitError) as error:
         problem = str(error)
     split_at = placement.split_at if placement else job.grouping.split_at
-    return analyze_source(job.source, split_at, placement, problem, report)
+    write_report(page, Subject(graph, placement, errors, problem))
+    return analyze_source(job.source, split_at, placement, problem, errors)
 
 
 def split(
@@ -172,38 +178,51 @@ def generate(
         raise InputError(f"Unknown form {form!r}. Choose from: {', '.join(get_args(LibraryForm))}.")
     if form and not boards:
         notice("With no --board, the library has portable kernels and no limits were checked.")
-    project, converted = render(model, boards or ["host"] * bool(form), options, progress, form)
+    planned = Planned.of(model, boards or ["host"] * bool(form), options, progress, form)
+    project, converted = planned.render(form), planned.converted
     with replacing_project(Path(output), project):
         return Written(project.plan, converted.quantization, compression=converted.compression)
 
 
-def render(
-    model: object,
-    boards: Sequence[str],
-    options: ProjectOptions,
-    progress: Progress,
-    form: LibraryForm | None = None,
-) -> tuple[Project, Converted]:
-    name, class_labels = options.get("name"), options.get("class_labels")
-    if name is not None and name != c_identifier(name):
-        raise InputError(
-            f"{name!r} cannot be a prefix for C symbols. Try --name {c_identifier(name)}."
+@dataclass(frozen=True)
+class Planned:
+    """A model on its boards, which may not hold it."""
+
+    job: Job
+    converted: Converted
+    placement: Placement
+    naming: Naming
+
+    @staticmethod
+    def of(
+        model: object,
+        boards: Sequence[str],
+        options: ProjectOptions,
+        progress: Progress,
+        form: LibraryForm | None = None,
+    ) -> "Planned":
+        name, class_labels = options.get("name"), options.get("class_labels")
+        if name is not None and name != c_identifier(name):
+            raise InputError(
+                f"{name!r} cannot be a prefix for C symbols. Try --name {c_identifier(name)}."
+            )
+        known, job = boards_with_backends(boards, options, form), Job.open(model, options)
+        converted = compressed_for(job, job.convert(progress, known), known, progress)
+        graph = converted.model.graph
+        naming = Naming(
+            name or c_identifier(graph.name),
+            () if class_labels is None else load_class_labels(class_labels, graph),
         )
-    known, job = boards_with_backends(boards, options, form), Job.open(model, options)
-    converted = compressed_for(job, job.convert(progress, known), known, progress)
-    placement = _place(job, converted, known)
-    placement.require_fit()
-    graph = converted.model.graph
-    naming = Naming(
-        name or c_identifier(graph.name),
-        () if class_labels is None else load_class_labels(class_labels, graph),
-    )
-    if form:
-        return render_library(placement, converted, naming, form), converted
-    # The planner's own cuts fall between converted layers, which the source's format cannot express.
-    is_cut_as_given = len(placement.groups) == len(job.grouping.groups)
-    files = source_files(job.source, job.grouping.groups)[0] if is_cut_as_given else {}
-    return render_project(placement, converted, naming, files), converted
+        return Planned(job, converted, _place(job, converted, known), naming)
+
+    def render(self, form: LibraryForm | None = None) -> Project:
+        self.placement.require_fit()
+        if form:
+            return render_library(self.placement, self.converted, self.naming, form)
+        # The planner's own cuts fall between converted layers, which the source's format cannot express.
+        source, groups = self.job.source, self.job.grouping.groups
+        files = source_files(source, groups)[0] if len(self.placement.groups) == len(groups) else {}
+        return render_project(self.placement, self.converted, self.naming, files)
 
 
 def _place(job: Job, converted: Converted, boards: Sequence[Board]) -> Placement:

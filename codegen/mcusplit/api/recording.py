@@ -9,7 +9,7 @@ from typing import Unpack
 
 from mcusplit.api.compression import compressed_for
 from mcusplit.api.files import replacing_file
-from mcusplit.api.models import render
+from mcusplit.api.models import Planned
 from mcusplit.api.options import (
     Job,
     PathName,
@@ -65,8 +65,8 @@ def record(
             plan = read_firmware_plan(Path(model))
             answers = answers_for(load_reference(Path(model), plan), plan, options, stack)
         elif boards:
-            project, converted = render(model, boards, options, progress)
-            answers = answers_for(converted.model, project.plan, options, stack)
+            planned = Planned.of(model, boards, options, progress)
+            answers = answers_for(planned.converted.model, planned.render().plan, options, stack)
         else:
             if options.get("backend", "native") != "native":
                 raise InputError("A back end may change the right answers. Give its --board too.")

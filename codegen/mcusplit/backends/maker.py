@@ -1,5 +1,6 @@
 """Makes a device from a board and some groups of one graph."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 
 from mcusplit.backends.device import Device
@@ -72,11 +73,15 @@ class DeviceMaker:
             return step_items(board, (x for x in self._nnom(layers) if isinstance(x, Step)))
         return step_items(board, [*self.native.steps(board, layers), *reset_steps(layers)])
 
-    def instructions(self, board: Board, layers: Sequence[Layer]) -> int:
+    def instructions(self, board: Board, layers: Sequence[Layer]) -> Counter[Layer]:
         """For one inference. Other back ends are taken as a multiple of the native one."""
-        costs = load_costs(board.costs)
-        steps = self.native.steps(board, [layer for layer in layers if layer in self.operations])
-        return round(SLOWDOWNS[board.backend or "native"] * sum(map(costs.instructions, steps)))
+        costs, slowdown = load_costs(board.costs), SLOWDOWNS[board.backend or "native"]
+        counts: Counter[Layer] = Counter()
+        for step in self.native.steps(
+            board, [layer for layer in layers if layer in self.operations]
+        ):
+            counts[self.native.original(step.layer)] += round(slowdown * costs.instructions(step))
+        return counts
 
     def fused_places(self) -> set[int]:
         """Indices of the layers after which a cut would part layers that run as one."""

@@ -41,6 +41,7 @@ class NativeMaker:
         self._lean_layers = dict(
             zip(graph.layers, (lean.graph if lean else graph).layers, strict=True)
         )
+        self._originals = {lean: layer for layer, lean in self._lean_layers.items()}
         self._lean_lowering = (
             functools.cache(functools.partial(Lowering, lean.graph, lean.operations))
             if lean
@@ -49,6 +50,10 @@ class NativeMaker:
         self._overhead = functools.cache(
             lambda costs, *steps: load_costs(costs).loop_overhead(*steps)
         )
+
+    def original(self, layer: Layer) -> Layer:
+        """The graph's own, for the layer of one of `steps`."""
+        return self._originals.get(layer, layer)
 
     def merged(self) -> list[tuple[Layer, Layer]]:
         return list(self._lowering("portable").merged())

@@ -1,7 +1,7 @@
 """Finds and reads board files."""
 
 import difflib
-import tomllib
+import re
 from pathlib import Path
 
 import msgspec
@@ -9,6 +9,7 @@ import msgspec
 from mcusplit import resources
 from mcusplit.board.description import Board, Renode
 from mcusplit.errors import InputError
+from mcusplit.toml import read_toml
 
 
 def _bundled() -> dict[str, Path]:
@@ -30,18 +31,26 @@ def bundled_board(name: str) -> Board:
     return read_board(paths[name])
 
 
+def _nearest_key(problem: str) -> str:
+    unknown = re.search("unknown field `(.*?)`", problem)
+    _, schemas = msgspec.json.schema_components([Board])
+    keys = {key for schema in schemas.values() for key in schema.get("properties", ())}
+    nearest = (
+        difflib.get_close_matches(unknown[1].lower(), keys - {unknown[1]}, n=1) if unknown else []
+    )
+    return "".join(f" The nearest is `{key}`." for key in nearest)
+
+
 def read_board(path: Path) -> Board:
+    values = read_toml(path, "board")
     try:
-        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         if values.get("format") != 1:
             raise ValueError("it needs the line `format = 1`, the only format this release reads")
         board = msgspec.convert({"name": path.stem} | values, Board)
-    except OSError as error:
-        raise InputError(f"Cannot read board file {path}: {error.strerror}.") from error
-    except UnicodeError as error:
-        raise InputError(f"Board file {path} is not UTF-8 text. Save it as UTF-8.") from error
     except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(f"Board file {path} is invalid: {error}. See docs/boards.md.") from error
+        raise InputError(
+            f"Board file {path} is invalid: {error}.{_nearest_key(str(error))} See docs/boards.md."
+        ) from error
     if board.build:
         ports = sorted(port.name for port in (resources.FIRMWARE / "ports").iterdir())
         for name in (*board.build.port_sources, board.build.linker_script):

@@ -9,6 +9,7 @@ import click
 
 import mcusplit as api
 from mcusplit.cli import options, training
+from mcusplit.cli.project_file import fill_in, project_folder
 from mcusplit.errors import InputError, McusplitError, MissingToolError
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ def command(function: options.Command) -> click.Command:
         terminal = Terminal(as_json)
         try:
             with terminal:
+                if "project_file" in arguments:
+                    fill_in(click.get_current_context(), arguments, mcusplit.commands["run"])
                 status = function(terminal, **arguments)
         except McusplitError as error:
             terminal.fail(str(error))
@@ -55,10 +58,6 @@ def command(function: options.Command) -> click.Command:
     )
 
 
-def _project_folder(model: Path, output: Path | None) -> Path:
-    return output or Path(f"mcusplit-{model.stem}")
-
-
 def _one_model(model: Path | None, named_model: Path | None, option: str) -> Path:
     path = model or named_model
     if path is None or (model and named_model):
@@ -66,11 +65,15 @@ def _one_model(model: Path | None, named_model: Path | None, option: str) -> Pat
     return path
 
 
+def _report_line(arguments: dict[str, Any]) -> list[str]:
+    return [f"The report is in {arguments['report']}."] if arguments.get("report") else []
+
+
 def _analyze(terminal: "Terminal", **arguments: Any) -> int:
     from mcusplit.cli import tables
 
     analysis = api.analyze(**arguments, progress=terminal.progress)
-    terminal.show(analysis, *tables.analysis(analysis))
+    terminal.show(analysis, *tables.analysis(analysis), *_report_line(arguments))
     if analysis.problem:
         raise InputError(analysis.problem)
     return 0
@@ -80,6 +83,7 @@ def _analyze(terminal: "Terminal", **arguments: Any) -> int:
 @options.model
 @options.planning
 @options.model_options
+@options.report
 def analyze(terminal: "Terminal", **arguments: Any) -> int:
     """List layers, sizes and cuts, and say whether the model fits."""
     return _analyze(terminal, **arguments)
@@ -153,7 +157,7 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
     """Write the PlatformIO project, or a library."""
     from mcusplit.cli import tables
 
-    folder = _project_folder(model, output)
+    folder = project_folder(model, output)
     written = api.generate(model, output=folder, **arguments, progress=terminal.progress)
     terminal.show(
         tables.written_json(written, folder),
@@ -203,7 +207,7 @@ def flash(terminal: "Terminal", folder: Path, **arguments: Any) -> int:
 
 
 def _verify(
-    terminal: "Terminal", verb: Callable[[], "Verification"], folder: Path | None = None
+    terminal: "Terminal", verb: Callable[[], "Verification"], folder: Path | None = None, *more: str
 ) -> int:
     from mcusplit.cli import verdicts
 
@@ -212,6 +216,7 @@ def _verify(
             verdicts.verification_json(result) | ({"folder": folder} if folder else {}),
             *verdicts.verification(result),
             *([f"The project is in {folder}."] if folder else []),
+            *more,
         )
 
     try:
@@ -239,6 +244,7 @@ def verify(terminal: "Terminal", **arguments: Any) -> int:
 @command
 @options.project
 @options.verification
+@options.report
 @click.option(
     "--calibration-labels",
     type=options.PATH,
@@ -246,11 +252,12 @@ def verify(terminal: "Terminal", **arguments: Any) -> int:
 )
 def run(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Generate, build, flash and verify."""
-    folder = _project_folder(model, output)
+    folder = project_folder(model, output)
     return _verify(
         terminal,
         lambda: api.run(model, output=folder, **arguments, progress=terminal.progress),
         folder,
+        *_report_line(arguments),
     )
 
 
@@ -285,7 +292,7 @@ def record(
 
 
 @command
-@options.folder
+@click.argument("folder", type=options.PATH)
 @click.option("--golden", type=options.PATH, required=True, help="What `mcusplit record` wrote.")
 @click.option("-o", "--output", type=options.PATH, required=True, help="The header to write.")
 @click.option("--device", type=int, metavar="N", help="Which device, from 0, if there are several.")

@@ -123,8 +123,17 @@ def _gathering_preprocessing(command: Command) -> Command:
     return gather
 
 
-model = click.argument("model", type=PATH)
-folder = click.argument("folder", type=PATH)
+_from_file = combine(
+    click.option(
+        "--project", "project_file", type=PATH, help="Read this in place of mcusplit.toml."
+    ),
+    click.option(
+        "--no-project", "ignores_project", is_flag=True, help="Leave mcusplit.toml unread."
+    ),
+)
+model = combine(click.argument("model", type=PATH, required=False), _from_file)
+folder = combine(click.argument("folder", type=PATH, required=False), _from_file)
+report = click.option("--report", type=PATH, help="Write an HTML page about it to this file.")
 boards = click.option(
     "--board",
     "boards",
@@ -163,7 +172,7 @@ model_options = combine(
         metavar="[NAME=]SIZES",
         help="Fix an input's open sizes.",
     ),
-    click.option("--allow-code", is_flag=True, help="Let code in a Keras file run."),
+    click.option("--allow-code/--no-allow-code", help="Let code in a Keras file run."),
     click.option(
         "--custom-objects", type=PATH, help="A Python file with a Keras model's own classes."
     ),
@@ -181,7 +190,7 @@ model_options = combine(
     click.option(
         "--channel-order", type=click.Choice(["rgb", "bgr"]), help="What the model expects."
     ),
-    click.option("--resize", is_flag=True, help="Resize images to the model's input."),
+    click.option("--resize/--no-resize", help="Resize images to the model's input."),
     click.option("--window", type=int, metavar="ROWS", help="Take samples from a log of readings."),
     click.option("--stride", type=int, metavar="ROWS", help="From one window to the next."),
     click.option(
@@ -199,7 +208,7 @@ planning = combine(
         "--bits", type=int, metavar="N", help="Cluster weights to N bits, from 1 to 7. Lossy."
     ),
     click.option(
-        "--fit", is_flag=True, help="Cluster each tensor only as far as it takes to fit. Lossy."
+        "--fit/--no-fit", help="Cluster each tensor only as far as it takes to fit. Lossy."
     ),
     click.option("--max-flash", callback=_size, metavar="SIZE", help="What --fit must fit in."),
     click.option(
@@ -218,7 +227,8 @@ planning = combine(
         help="The fastest schedule that fits, or the smallest.  [default: speed]",
     ),
     click.option(
-        "--stream-input", is_flag=True, help="Pull the input row by row, and never hold all of it."
+        "--stream-input/--no-stream-input",
+        help="Pull the input row by row, and never hold all of it.",
     ),
     click.option(
         "--prune/--no-prune",
@@ -298,7 +308,7 @@ ports = click.option(
     metavar="PORT",
     help="A serial port, a pyserial URL or serial:NUMBER, once for each device.",
 )
-emulate = click.option("--emulate", is_flag=True, help="Use the emulated twins of real boards.")
+emulate = click.option("--emulate/--no-emulate", help="Use the emulated twins of real boards.")
 flash_command = click.option(
     "--flash-command",
     metavar="COMMAND",
@@ -334,7 +344,9 @@ sampling = combine(
 verification = combine(
     ports,
     emulate,
-    click.option("--require-hardware", is_flag=True, help="Fail unless every board is a real one."),
+    click.option(
+        "--require-hardware/--no-require-hardware", help="Fail unless every board is a real one."
+    ),
     sampling,
     click.option("--golden", type=PATH, help="Take inputs and right answers from this recording."),
     click.option(
@@ -344,7 +356,7 @@ verification = combine(
         metavar="N",
         help="Run each sample N times, in an arena prefilled with different patterns.",
     ),
-    click.option("--profile", is_flag=True, help="Measure each layer's time, and the stack."),
+    click.option("--profile/--no-profile", help="Measure each layer's time, and the stack."),
     click.option(
         "--trace/--no-trace",
         default=True,

@@ -12,7 +12,7 @@ from mcusplit.conversion import Converted
 from mcusplit.emit.c_syntax import c_identifier
 from mcusplit.emit.groups import tflite_files
 from mcusplit.emit.native import render_native
-from mcusplit.emit.network import chain_uarts, render_network
+from mcusplit.emit.network import chain_uarts, device_name, render_network
 from mcusplit.emit.nnom import render_nnom
 from mcusplit.emit.plans import describe
 from mcusplit.emit.templates import render
@@ -20,7 +20,7 @@ from mcusplit.emit.tflm import render_tflm
 from mcusplit.graph import INT32, INT64, Graph, Tensor
 from mcusplit.native.walk import row_count
 from mcusplit.partition import Placement
-from mcusplit.plan import TRACE_SUFFIX, TWIN_SUFFIX, DevicePlan, Plan
+from mcusplit.plan import DevicePlan, Plan
 from mcusplit.samples import Preprocessing
 from mcusplit.samples.format import is_image
 from mcusplit.schedule import ARENA_ALIGNMENT_BYTES
@@ -60,9 +60,8 @@ def _render_model(
     # They hold every weight and shape, so any other model or cut has another fingerprint.
     role = f"{[uart is not None for uart in uarts]} {device.board.link.window_bytes}".encode()
     fingerprint = hashlib.sha256(b"".join([*sources.values(), role])).digest()[:FINGERPRINT_BYTES]
-    device_name = c_identifier(f"device{index}_{device.board.name}")
     plan = DevicePlan(
-        device_name + "_board" * device_name.endswith((TWIN_SUFFIX, TRACE_SUFFIX)),
+        device_name(index, device.board),
         index + 1,
         device.board,
         tuple(device.graphs),

@@ -6,11 +6,12 @@ from itertools import pairwise
 
 from mcusplit.board import Board
 from mcusplit.board.description import Uart
+from mcusplit.emit.c_syntax import c_identifier
 from mcusplit.emit.templates import render
 from mcusplit.graph import Tensor
 from mcusplit.partition import Placement
 from mcusplit.partition.goal import BITS_PER_BYTE
-from mcusplit.plan import DevicePlan, End, Plan, Route, Wire
+from mcusplit.plan import TRACE_SUFFIX, TWIN_SUFFIX, End, Plan, Route, Wire
 
 SHORTEST_RETRY_MS = 20
 Task = tuple[Sequence[object], Sequence[object], int, int]
@@ -57,17 +58,21 @@ def chain_uarts(placement: Placement) -> dict[int, tuple[Uart | None, Uart | Non
     return uarts
 
 
-def plan_wires(devices: Sequence[DevicePlan]) -> Iterator[Wire]:
-    for near, far in pairwise(devices):
-        if onward := near.onward_uart:
-            back = far.back_uart or Uart("Serial", "RX0", "TX0")
-            yield Wire(
-                near.name, onward.tx_pin, far.name, back.rx_pin, _warning(near.board, far.board)
-            )
-            yield Wire(
-                far.name, back.tx_pin, near.name, onward.rx_pin, _warning(far.board, near.board)
-            )
-            yield Wire(near.name, "GND", far.name, "GND", "")
+def device_name(index: int, board: Board) -> str:
+    name = c_identifier(f"device{index}_{board.name}")
+    return name + "_board" * name.endswith((TWIN_SUFFIX, TRACE_SUFFIX))
+
+
+def plan_wires(placement: Placement) -> Iterator[Wire]:
+    uarts = chain_uarts(placement)
+    for near, far in pairwise(placement.devices):
+        if onward := uarts[near][1]:
+            back = uarts[far][0] or Uart("Serial", "RX0", "TX0")
+            boards = placement.devices[near].board, placement.devices[far].board
+            first, second = map(device_name, (near, far), boards)
+            yield Wire(first, onward.tx_pin, second, back.rx_pin, _warning(*boards))
+            yield Wire(second, back.tx_pin, first, onward.rx_pin, _warning(*boards[::-1]))
+            yield Wire(first, "GND", second, "GND", "")
 
 
 def _warning(sender: Board, receiver: Board) -> str:

@@ -79,7 +79,7 @@ def describe(
         devices=tuple(devices),
         link=placement.goal.link,
         routes=plan_routes(placement),
-        wires=tuple(plan_wires(devices)),
+        wires=tuple(plan_wires(placement)),
         board_count=placement.board_count,
     )
 

@@ -114,7 +114,7 @@ def run_costs(
     count = len(units)
     failures = np.cumsum([0, *(any(maker.problem(board, x) for x in unit) for unit in units)])
     can_run = np.triu(failures[None, :] == failures[:, None], 1)
-    instructions = np.cumsum([0, *(maker.instructions(board, unit) for unit in units)])
+    instructions = np.cumsum([0, *(maker.instructions(board, unit).total() for unit in units)])
     compute = (instructions[None, :] - instructions[:, None]) * seconds_per_instruction(board)
     rate = goal.seconds_per_byte(board)
     if goal.link == "chain":

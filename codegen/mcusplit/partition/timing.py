@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mcusplit.backends import Device, DeviceMaker
-from mcusplit.graph import Graph
+from mcusplit.graph import Graph, Layer
 from mcusplit.partition.goal import Goal, seconds_per_instruction
 from mcusplit.partition.runs import Traffic
 
@@ -16,6 +16,11 @@ class DeviceTiming:
     link_seconds: float
     """On the wire that leads to it from the host's side."""
     onward_seconds: float
+    layers: Mapping[Layer, int]
+    """Each one's instructions."""
+
+    def seconds_of(self, layer: Layer) -> float:
+        return self.compute_seconds * self.layers.get(layer, 0) / (self.instructions or 1)
 
 
 @dataclass(frozen=True)
@@ -40,8 +45,10 @@ def time_devices(
     timings, wire_bytes = {}, Traffic(maker.graph, [group.layers for group in groups]).wire_bytes
     for index, device in devices.items():
         board, graphs = device.board, device.graphs
-        instructions = sum(maker.instructions(board, graph.layers) for graph in graphs.values())
-        instructions += device.extra_instructions
+        layers = {
+            x: n for g in graphs.values() for x, n in maker.instructions(board, g.layers).items()
+        }
+        instructions = sum(layers.values()) + device.extra_instructions
         if goal.link == "chain":
             link_bytes, onward_bytes = wire_bytes[min(graphs)], wire_bytes[max(graphs) + 1]
         else:
@@ -53,5 +60,6 @@ def time_devices(
             instructions * seconds_per_instruction(board),
             float(link_bytes * rate),
             float(onward_bytes * rate),
+            layers,
         )
     return Timing(timings)

@@ -50,6 +50,7 @@ def schedule_fused(fusion: Fusion, segments: Sequence[Segment], enough_bytes: in
         layout.arena_bytes,
         max((steps[index] for index in busiest.steps), key=_tensor_bytes).layer,
         min(busiest.peak_bytes, layout.arena_bytes),
+        layout.usage,
         fusion.overhead(segments),
     )
 
@@ -80,6 +81,7 @@ class _Layout:
         tensors |= dict.fromkeys(scratches.values())
         offsets = pack_rows(list(tensors), list(rows), buffers.alignment_bytes, enough_bytes)
         self.arena_bytes = extent_bytes(offsets)
+        self.usage = _usage(timeline, list(offsets))
         self.scratch_offsets = {index: offsets[run] for index, run in scratches.items()}
         self.starts = {
             buffer: np.array([offsets[run] for run in runs])
@@ -139,6 +141,16 @@ class _Layout:
                 runs[index] = Run(np.zeros(2, np.int64), *life) if scratch.lasts else shared
                 runs[index].edges[1] = max(runs[index].edges[1], scratch.size_bytes)
         return runs
+
+
+def _usage(timeline: Timeline, runs: Sequence[Run]) -> tuple[tuple[int, int], ...]:
+    changes, steps = np.zeros(timeline.end + 2, np.int64), np.zeros(timeline.end, np.int64)
+    sizes = np.concatenate([np.diff(run.edges) for run in runs])
+    np.add.at(changes, np.concatenate([run.births for run in runs]).clip(0), sizes)
+    np.add.at(changes, np.concatenate([run.deaths for run in runs]) + 1, -sizes)
+    for index, moments in enumerate(timeline.moments):
+        steps[moments] = index
+    return tuple(zip(steps.tolist(), changes.cumsum()[: timeline.end].tolist(), strict=True))
 
 
 def _take_over(earlier: Run, run: Run, *, is_whole: bool) -> bool:

@@ -34,6 +34,7 @@ def schedule_layerwise(buffers: Buffers) -> Schedule:
         max((offsets[block] + block.size_bytes for block in distinct), default=0),
         steps[busiest].layer if steps else graph.layers[0],
         alive_bytes[busiest],
+        tuple(enumerate(alive_bytes[: len(steps)])),
     )
 
 

@@ -46,6 +46,8 @@ class Schedule:
     busiest_layer: Layer
     """The layer with the most bytes alive, which sets the floor for the arena."""
     busiest_bytes: int
+    usage: tuple[tuple[int, int], ...]
+    """For each call in order: the position of its step, and the bytes that are alive."""
     extra_instructions: int = 0
     """What its loops are estimated to cost."""
 
