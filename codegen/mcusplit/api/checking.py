@@ -17,8 +17,8 @@ from mcusplit.npz import write_npz
 from mcusplit.plan import Plan
 from mcusplit.progress import Progress
 from mcusplit.samples import load_labels
+from mcusplit.samples.classes import require_labels_suit
 from mcusplit.verification import Tolerance, Trial, Verification, run_trial
-from mcusplit.verification.accuracy import require_labels_suit
 from mcusplit.verification.junit import junit_xml
 from mcusplit.verification.results import Limit
 

@@ -10,8 +10,8 @@ from mcusplit.graph import Array, Graph, Tensor
 from mcusplit.graph.lut import Lut, table_axis
 from mcusplit.ops import Reference
 from mcusplit.ops.convolution import Convolution
-from mcusplit.quantization.report import predicted_class
 from mcusplit.samples import Samples
+from mcusplit.samples.classes import predicted_class
 from mcusplit.samples.given import to_real
 
 ERROR_SAMPLES = 16
@@ -85,7 +85,7 @@ class Trial:
         output = self._graph.outputs[0]
         return np.array(
             [
-                predicted_class(to_real(output, x[output] if output.data is None else output.data))
+                predicted_class(output, x[output] if output.data is None else output.data)
                 for x in self._runs(graph, None)
             ]
         )

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.errors import InputError
 from mcusplit.graph import FLOAT32, Array, Graph, Tensor
 from mcusplit.ops import Reference
 from mcusplit.progress import Progress
 from mcusplit.samples import Samples
+from mcusplit.samples.classes import predicted_class, require_labels_suit
 from mcusplit.samples.given import to_real, to_stored
 
 # Without labels, more samples than this hardly change the figures.
@@ -40,11 +40,8 @@ def measure_error(
     progress: Progress,
 ) -> QuantizationReport:
     samples = samples.first(ERROR_SAMPLES if labels is None else None)
-    if labels is not None and labels.max() >= max(real.outputs[0].elements, 2):
-        raise InputError(
-            f"A label is {labels.max()}, but the model has {real.outputs[0].elements} "
-            "classes, counted from 0."
-        )
+    if labels is not None:
+        require_labels_suit(real.outputs[0], labels)
     twins = {tensor.name: tensor for tensor in quantized.tensors()}
     writers = {
         t: x
@@ -71,8 +68,8 @@ def measure_error(
             true = exact[tensor][counts].astype(np.float64)
             total += np.square(restored(tensor.name)[counts] - true).sum(), np.square(true).sum()
         if labels is not None:
-            scores = exact[real.outputs[0]], restored(real.outputs[0].name)
-            correct += [predicted_class(each) == labels[index] for each in scores]
+            runs = (real.outputs[0], exact), (twins[real.outputs[0].name], rounded)
+            correct += [predicted_class(t, values[t]) == labels[index] for t, values in runs]
         progress("Measuring the error", index + 1, samples.count)
     layers = [
         LayerError(writers[t].operator, t.name, float(np.sqrt(error / (size or 1))))
@@ -84,8 +81,3 @@ def measure_error(
         else (float(correct[0] / samples.count), float(correct[1] / samples.count))
     )
     return QuantizationReport(samples.count, layers, *accuracies)
-
-
-def predicted_class(scores: Array) -> int:
-    """A single score is the probability of class 1."""
-    return int(scores.argmax() if scores.size > 1 else scores.item() > 0.5)

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcusplit.graph import Array, Graph, Tensor
 from mcusplit.ops import Reference
-from mcusplit.quantization.report import predicted_class
 from mcusplit.samples import Samples
+from mcusplit.samples.classes import top_class
 from mcusplit.samples.given import to_real, to_stored
 
 
@@ -32,5 +32,5 @@ def measure_drift(
         ours = [to_real(tensor, returned[tensor][index]) for tensor in deployed.outputs]
         squared_error += sum(np.square(a - b).sum() for a, b in zip(ours, theirs, strict=True))
         squared_size += sum(np.square(each).sum() for each in theirs)
-        agreements += predicted_class(ours[0]) == predicted_class(theirs[0])
+        agreements += top_class(ours[0]) == top_class(theirs[0])
     return Drift(float(np.sqrt(squared_error / (squared_size or 1))), agreements / samples.count)

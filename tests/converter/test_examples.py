@@ -1,0 +1,20 @@
+import serial
+
+import mcusplit
+from mcusplit.board import load_board
+from mcusplit.link.emulators import emulate
+from support.environment import arduino_image, require_boards
+from support.examples import run_example
+
+
+def test_the_sensor_example_and_its_sketch(tmp_path):
+    require_boards("simavr-mega")
+    copy, printed = run_example("sensor", tmp_path)
+    assert "bit-exact" in printed
+    image = arduino_image(copy / "gestures" / "gestures.ino", copy / "libraries", tmp_path)
+    with emulate(load_board("simavr-mega"), image) as emulation:
+        with serial.serial_for_url(emulation.url, timeout=60) as port:
+            port.readline()
+            assert port.readline().strip() in (b"still", b"shake", b"wave")
+        library = copy / "libraries" / "gesture"
+        assert mcusplit.verify(library, ports=[emulation.url], samples=2, timeout_seconds=30).ok
