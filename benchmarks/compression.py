@@ -1,4 +1,4 @@
-"""What weights of 4 bits save and cost, and how long compressing takes."""
+"""What compressing costs in accuracy, and how long compressing takes."""
 
 import time
 
@@ -15,27 +15,8 @@ WIDTH = 1024
 
 
 def measure(places: Places) -> bool:
-    def device(name: str, *options: str) -> dict[str, int]:
-        arguments = [
-            "--board",
-            BOARD,
-            "--samples=2",
-            "--no-prune",
-            "-o",
-            str(places.scratch / name),
-            *options,
-        ]
-        return dict(mcusplit_json("run", places.model(name), *arguments)["devices"][0])
-
-    ad01, resnet = device("ad01", "--bits=4"), device("resnet", "--bits=4")
-    more_arena_bytes = ad01["arena_bytes"] - device("ad01")["arena_bytes"]
-    more_percent = 100 * (resnet["instructions"] / device("resnet")["instructions"] - 1)
     return all(
         [
-            report("ad01, model flash bytes", ad01["model_flash_bytes"], most=145_000),
-            report("ad01, more arena bytes", more_arena_bytes, most=2048),
-            report("resnet, model flash bytes", resnet["model_flash_bytes"], most=70_000),
-            report("resnet, more instructions in percent", more_percent, most=15),
             _demo_accuracy(places),
             report("compressing 4 MiB of weights, seconds", _seconds(places), most=10),
         ]

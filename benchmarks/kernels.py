@@ -70,6 +70,9 @@ def measure(places: Places) -> bool:
                 most=10,
             )
         )
+    for model, most in (("ad01", 145_000), ("resnet", 70_000)):
+        flash_bytes = found[BOARD, model, f"{PLAIN} --bits=4"].model_flash_bytes
+        met.append(report(f"{model} at 4 bits, model flash bytes", flash_bytes, most=most))
     if places.saves:
         save_page(rows, ratios)
     return all(met)

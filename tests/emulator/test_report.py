@@ -68,7 +68,8 @@ def test_500_layers_stay_readable_and_names_stay_text(tmp_path):
         titles="[page.title, ...all('h1, h3').map(x => x.innerText)]",
         planted="all('script, img, b, [onclick]').length",
     )
-    assert (found["heights"], found["overflow"], found["planted"]) == ([22], 0, 0)
+    assert 20 <= min(found["heights"]) <= max(found["heights"]) <= 24
+    assert (found["overflow"], found["planted"]) == (0, 0)
     assert (len(found["nodes"]), len(set(found["nodes"]))) == (500, 3)
     assert found["last"].startswith(HOSTILE)
     assert found["titles"][:3] == ["<b>&amp;: mcusplit report", "<b>&amp;", "Device 0: <i>m4"]

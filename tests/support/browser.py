@@ -8,7 +8,7 @@ import subprocess
 
 from support.environment import require_tools
 
-QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+DISABLED = ("gpu", "quic", "background-networking", "component-update", "sync")
 # The report allows no script of its own, so a page around it does the looking.
 FRAME = """<iframe src="{page}" style="width: {width}px; height: 800px" onload="
 const page = this.contentDocument, all = selector => [...page.querySelectorAll(selector)];
@@ -18,7 +18,7 @@ document.querySelector('pre').textContent = JSON.stringify(found)"></iframe>"""
 
 def chromium(folder, *arguments):
     require_tools("chromium")
-    command = ["chromium", "--headless", *QUIET.split(), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = ["chromium", "--headless", "--no-first-run", *(f"--disable-{x}" for x in DISABLED), "--host-resolver-rules=MAP * ~NOTFOUND"]
     command += [f"--user-data-dir={folder / 'profile'}", "--allow-file-access-from-files"]
     command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     return subprocess.run(
