@@ -19,6 +19,7 @@ lint: setup-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .win32_cache codegen firmware/hook
 	$(BIN)/lint-imports
 	$(BIN)/python scripts/operator_table.py --check
 	$(BIN)/clang-format --dry-run --Werror $(C_FILES)

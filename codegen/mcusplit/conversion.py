@@ -1,19 +1,18 @@
-"""From a source and the user's choices to a model in groups: cut, convert, check, quantise."""
+"""From a source and the user's choices to a model in groups: convert, check, quantise."""
 
 import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
 from mcusplit.compression import CompressionReport
+from mcusplit.cutting import Grouping, fusions
 from mcusplit.errors import ConversionError, InputError, UnsupportedError
 from mcusplit.frontends import Lowered, Model, Source
-from mcusplit.graph import Array, Graph, Layer, all_cuts, regroup, split
-from mcusplit.graph.grouping import Region, balanced_cuts, parts_between, smallest_cuts
+from mcusplit.graph import Array, Graph, Layer, regroup
 from mcusplit.ops import Reference
 from mcusplit.progress import Progress, notice
 from mcusplit.quantization import (
@@ -33,119 +32,13 @@ from mcusplit.samples import (
     load_samples,
     seeded_samples,
 )
-from mcusplit.samples.files import read_json
 from mcusplit.simplify import fold_constants
 
 State = Literal["keep", "reset"]
 RANDOM_CALIBRATION_SAMPLES = 32
-LOPSIDED_SHARE = 1.6
-"""Times an even share of the weights."""
 # Of the largest value. Where a model rounds to 8 bits, a last bit can become a whole step.
 IMPORT_TOLERANCE = 1e-3
 ROUNDING_IMPORT_TOLERANCE = 0.05
-
-
-@dataclass(frozen=True)
-class Cuts:
-    split_at: Sequence[int] = ()
-    auto: int | None = None
-    parts: int | None = None
-    config: str | os.PathLike[str] | None = None
-    per_layer: bool = False
-
-    def given(self) -> list[str]:
-        stated = {
-            **vars(self),
-            "split_at": list(self.split_at) or None,
-            "per_layer": self.per_layer or None,
-        }
-        return [name for name, value in stated.items() if value is not None]
-
-
-@dataclass(frozen=True)
-class Grouping:
-    """Groups of a source's outline."""
-
-    groups: Sequence[Graph]
-    split_at: tuple[int, ...] = ()
-    """Empty unless the groups follow one another in the order of the layers."""
-    is_chosen: bool = True
-    """False where the user left the cuts to the planner."""
-
-
-def choose_groups(source: Source, cuts: Cuts) -> Grouping:
-    outline = source.outline
-    chosen = cuts.given()
-    if len(chosen) > 1:
-        raise InputError(
-            f"{' and '.join('--' + name.replace('_', '-') for name in chosen)} exclude each "
-            "other. Give one."
-        )
-    if cuts.config is not None:
-        return Grouping(regroup(outline, parts_between(outline, _read_regions(Path(cuts.config)))))
-    split_at = list(cuts.split_at)
-    if cuts.per_layer:
-        split_at = [cut.after for cut in all_cuts(outline)]
-    elif cuts.auto is not None:
-        split_at = smallest_cuts(outline, cuts.auto)
-    elif cuts.parts is not None:
-        split_at = balanced_cuts(
-            outline, cuts.parts, {first.number for first, _ in _fusions(source)}
-        )
-    groups = split(outline, split_at)
-    if cuts.per_layer:
-        groups = regroup(outline, [group.layers for group in groups], "layer")
-    if cuts.auto is not None:
-        _report_shares(groups)
-    return Grouping(groups, tuple(sorted(split_at)), bool(chosen))
-
-
-def _report_shares(groups: Sequence[Graph]) -> None:
-    weights = np.array([sum(layer.weight_bytes for layer in group.layers) for group in groups])
-    shares = weights / max(weights.sum(), 1)
-    text = f"The groups hold {', '.join(f'{share:.1%}' for share in shares)} of the weights."
-    is_lopsided = shares.max() * len(groups) > LOPSIDED_SHARE or not shares.min()
-    notice(text + f" That is lopsided; --parts {len(groups)} balances them." * bool(is_lopsided))
-
-
-def _fusions(source: Source) -> list[tuple[Layer, Layer]]:
-    writers = {tensor: layer for layer in source.outline.layers for tensor in layer.outputs}
-    pairs = (
-        (writers.get(tensor), layer)
-        for layer in source.outline.layers
-        for tensor in layer.activations
-    )
-    return [
-        (first, second) for first, second in pairs if first and source.blocks_fusion(first, second)
-    ]
-
-
-def _read_regions(path: Path) -> list[Region]:
-    values = read_json(path)
-    compiler = values.get("compiler") if isinstance(values, dict) else None
-    parts = compiler.get("sub_configs") if isinstance(compiler, dict) else None
-    if not parts or not isinstance(parts, list):
-        raise InputError(
-            f"{path} lists no parts. Write them under compiler.sub_configs; see docs/splitting.md."
-        )
-
-    def names(index: int, key: str) -> list[str]:
-        found = parts[index].get(key) if isinstance(parts[index], dict) else None
-        found = [found] if isinstance(found, str) else found
-        if (
-            not found
-            or not isinstance(found, list)
-            or not all(isinstance(name, str) for name in found)
-        ):
-            raise InputError(
-                f"Part {index} of {path} needs {key!r}, as a list of tensor names in quotes."
-            )
-        return found
-
-    return [
-        (names(index, "start_tensor_names"), names(index, "end_tensor_names"))
-        for index in range(len(parts))
-    ]
 
 
 @dataclass(frozen=True)
@@ -232,7 +125,7 @@ def _warn_of_blocked_fusions(source: Source, grouping: Grouping) -> None:
     holders = {layer: group for group in grouping.groups for layer in group.layers}
     blocked = [
         (first, second)
-        for first, second in _fusions(source)
+        for first, second in fusions(source)
         if holders[first] is not holders[second]
     ]
     if blocked:

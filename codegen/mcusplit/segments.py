@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from mcusplit.conversion import Calibrating, Demands, Grouping, convert, relative_difference
+from mcusplit.conversion import Calibrating, Demands, convert, relative_difference
+from mcusplit.cutting import Grouping
 from mcusplit.errors import InputError
 from mcusplit.frontends import Source
 from mcusplit.frontends.source import Runner

@@ -24,16 +24,7 @@ from support.training import (
     tangled,
 )
 
-
-@pytest.fixture(autouse=True)
-def seed():
-    keras.utils.set_random_seed(0)
-    tf_keras.utils.set_random_seed(0)
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "golden"
+pytestmark = pytest.mark.usefixtures("seeded_keras")
 
 
 def tangled_loss(recording, weights, nudges):

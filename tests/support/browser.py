@@ -18,7 +18,13 @@ document.querySelector('pre').textContent = JSON.stringify(found)"></iframe>"""
 
 def chromium(folder, *arguments):
     require_tools("chromium")
-    command = ["chromium", "--headless", "--no-first-run", *(f"--disable-{x}" for x in DISABLED), "--host-resolver-rules=MAP * ~NOTFOUND"]
+    command = [
+        "chromium",
+        "--headless",
+        "--no-first-run",
+        *(f"--disable-{x}" for x in DISABLED),
+        "--host-resolver-rules=MAP * ~NOTFOUND",
+    ]
     command += [f"--user-data-dir={folder / 'profile'}", "--allow-file-access-from-files"]
     command += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
     return subprocess.run(

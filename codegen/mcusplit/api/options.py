@@ -11,13 +11,11 @@ from mcusplit.compression import Compressing
 from mcusplit.conversion import (
     Calibrating,
     Converted,
-    Cuts,
     Demands,
-    Grouping,
     State,
-    choose_groups,
     convert,
 )
+from mcusplit.cutting import Cuts, Grouping, choose_groups
 from mcusplit.errors import InputError
 from mcusplit.frontends import Loading, Source, open_source
 from mcusplit.partition import Goal, Objective, Wiring

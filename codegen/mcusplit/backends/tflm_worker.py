@@ -15,6 +15,7 @@ LARGEST_ARENA_BYTES = 1 << 30
 
 def try_start(path: str, arena_bytes: int) -> tuple[bool, str]:
     """Whether it started, and what it said."""
+    assert sys.platform != "win32"  # The wheel exists only for Linux.
     with tempfile.TemporaryFile() as log:
         if (child := os.fork()) == 0:
             os.dup2(log.fileno(), sys.stderr.fileno())

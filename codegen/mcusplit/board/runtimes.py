@@ -2,7 +2,6 @@
 
 import functools
 import re
-import tomllib
 from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
@@ -13,6 +12,7 @@ from mcusplit import resources
 from mcusplit.board.description import Backend
 from mcusplit.errors import InputError
 from mcusplit.records import Record
+from mcusplit.toml import read_toml
 
 FOLDER = resources.BOARDS / "runtimes"
 # SCons expands `$`, and a shell sees the include paths.
@@ -46,7 +46,7 @@ class Runtime(Record, frozen=True):
 @functools.cache
 def known_runtimes() -> dict[str, Runtime]:
     return {
-        path.stem: msgspec.convert({"name": path.stem} | tomllib.loads(path.read_text()), Runtime)
+        path.stem: msgspec.convert({"name": path.stem} | read_toml(path, "runtime"), Runtime)
         for path in sorted(FOLDER.glob("*.toml"), key=lambda path: path.stem)
     }
 
@@ -54,7 +54,7 @@ def known_runtimes() -> dict[str, Runtime]:
 @functools.cache
 def resolver_methods() -> dict[str, str]:
     """For each operator that TFLM has."""
-    lines = (FOLDER / "tflm-operators.txt").read_text().splitlines()
+    lines = (FOLDER / "tflm-operators.txt").read_text("utf-8").splitlines()
     return dict(line.split() for line in lines if not line.startswith("#"))
 
 

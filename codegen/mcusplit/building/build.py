@@ -8,7 +8,7 @@ from mcusplit.board import runtime_of
 from mcusplit.board.runtimes import known_runtimes
 from mcusplit.building.image import record_reported_sizes
 from mcusplit.building.platformio import LOG_LINES_SHOWN, run_kind, running_platformio
-from mcusplit.errors import BuildError, DoesNotFitError, MissingToolError
+from mcusplit.errors import BuildError, DoesNotFitError, McusplitError, MissingToolError
 from mcusplit.plan import DevicePlan
 from mcusplit.progress import Progress
 from mcusplit.tools import require_programs
@@ -89,7 +89,7 @@ def _too_large(device: DevicePlan, memory: str, excess_bytes: int | None) -> Doe
     )
 
 
-def _explain(device: DevicePlan, log: list[str]) -> BuildError | DoesNotFitError:
+def _explain(device: DevicePlan, log: list[str]) -> McusplitError:
     text = "\n".join(log)
     if overflow := re.search(r"region [`'](\w+)' overflowed by (\d+) bytes", text) or re.search(
         r"is not within region [`'](\w+)'()", text
@@ -100,6 +100,11 @@ def _explain(device: DevicePlan, log: list[str]) -> BuildError | DoesNotFitError
         return BuildError(
             f"PlatformIO could not download {device.board.platformio.platform} for {device.name}. "
             "Connect to the internet once, or give --emulate to use the board's twin."
+        )
+    if re.search(r"fatal error: (new|c[a-z]+): No such file", text):
+        return MissingToolError(
+            f"The compiler for {device.name} has no C++ library, which TFLM needs. For Arm on Debian "
+            "or Ubuntu: sudo apt-get install libstdc++-arm-none-eabi-newlib"
         )
     if device.board.runtime and re.search("VCSBaseException|UnknownPackageError", text):
         return BuildError(

@@ -1,13 +1,13 @@
 """Arguments and options that several commands share."""
 
 import functools
-import re
 from collections.abc import Callable, Mapping
-from decimal import Decimal, InvalidOperation
 from pathlib import Path
 from typing import Any
 
 import click
+
+from mcusplit.cli import values
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
@@ -33,78 +33,6 @@ def given(arguments: Mapping[str, Any]) -> dict[str, Any]:
         return context.get_parameter_source(name) != click.core.ParameterSource.DEFAULT
 
     return {name: value for name, value in arguments.items() if is_given(name, value)}
-
-
-def _layer_numbers(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> list[int]:
-    try:
-        return [int(number) for text in texts for number in text.split(",")]
-    except ValueError:
-        raise click.BadParameter(
-            "give layer numbers with commas between them, such as 3,7"
-        ) from None
-
-
-def _numbers(
-    context: click.Context, option: click.Parameter, text: str | None
-) -> tuple[float, ...] | None:
-    try:
-        ratios = [each.partition("/") for each in text.split(",")] if text else []
-        return tuple(float(top) / float(bottom or 1) for top, _, bottom in ratios) or None
-    except (ValueError, ZeroDivisionError):
-        raise click.BadParameter(
-            "give a number such as 0.5 or 1/255, or one for each channel"
-        ) from None
-
-
-def _size(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
-    if text is None:
-        return None
-    from mcusplit.board.specification import parse_size
-
-    if not (size_bytes := parse_size(text)):
-        raise click.BadParameter("give a size such as 150000 or 128K")
-    return size_bytes
-
-
-def _milliseconds(
-    context: click.Context, option: click.Parameter, text: str | None
-) -> float | None:
-    if text is None:
-        return None
-    if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|)\s*", text)):
-        raise click.BadParameter("give a time such as 20ms, 500us or 1.5s")
-    return float(match[1]) * {"s": 1000, "us": 0.001}.get(match[2], 1)
-
-
-def _share(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    try:
-        number = Decimal(text.strip().removesuffix("%"))
-        return float(number / 100 if "%" in text or number > 1 else number)
-    except InvalidOperation:
-        raise click.BadParameter("give a share such as 0.9 or 90%") from None
-
-
-def _names(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> tuple[str, ...]:
-    return tuple(name.strip() for text in texts for name in text.split(","))
-
-
-def _shapes(
-    context: click.Context, option: click.Parameter, texts: tuple[str, ...]
-) -> dict[str, list[int]]:
-    try:
-        pairs = (text.rpartition("=") for text in texts)
-        return {
-            name: [int(size) for size in sizes.replace("x", ",").split(",")]
-            for name, _, sizes in pairs
-        }
-    except ValueError:
-        raise click.BadParameter("give sizes such as 96,96,3 or image=96,96,3") from None
 
 
 def _gathering_preprocessing(command: Command) -> Command:
@@ -146,7 +74,7 @@ model_options = combine(
     click.option(
         "--split-at",
         multiple=True,
-        callback=_layer_numbers,
+        callback=values.layer_numbers,
         metavar="I,J",
         help="Cut after these layers. With no cuts, the planner chooses.",
     ),
@@ -168,7 +96,7 @@ model_options = combine(
         "--input-shape",
         "input_shapes",
         multiple=True,
-        callback=_shapes,
+        callback=values.shapes,
         metavar="[NAME=]SIZES",
         help="Fix an input's open sizes.",
     ),
@@ -182,10 +110,10 @@ model_options = combine(
         help="Whether state lasts between inferences.  [default: as in the source]",
     ),
     click.option(
-        "--scale", callback=_numbers, metavar="X", help="Samples become (raw - mean) * scale."
+        "--scale", callback=values.numbers, metavar="X", help="Samples become (raw - mean) * scale."
     ),
     click.option(
-        "--mean", callback=_numbers, metavar="X", help="One number, or one for each channel."
+        "--mean", callback=values.numbers, metavar="X", help="One number, or one for each channel."
     ),
     click.option(
         "--channel-order", type=click.Choice(["rgb", "bgr"]), help="What the model expects."
@@ -196,7 +124,7 @@ model_options = combine(
     click.option(
         "--columns",
         multiple=True,
-        callback=_names,
+        callback=values.names,
         metavar="A,B",
         help="CSV columns, by heading or from 1.",
     ),
@@ -210,7 +138,9 @@ planning = combine(
     click.option(
         "--fit/--no-fit", help="Cluster each tensor only as far as it takes to fit. Lossy."
     ),
-    click.option("--max-flash", callback=_size, metavar="SIZE", help="What --fit must fit in."),
+    click.option(
+        "--max-flash", callback=values.size_bytes, metavar="SIZE", help="What --fit must fit in."
+    ),
     click.option(
         "--max-accuracy-drop", type=float, metavar="POINTS", help="Fail if clustering costs more."
     ),
@@ -290,7 +220,7 @@ splitting = combine(
     click.option(
         "--providers",
         multiple=True,
-        callback=_names,
+        callback=values.names,
         metavar="A,B",
         help="onnxruntime's execution providers.",
     ),
@@ -365,12 +295,15 @@ verification = combine(
     click.option(
         "--max-latency",
         "max_latency_ms",
-        callback=_milliseconds,
+        callback=values.milliseconds,
         metavar="TIME",
         help="Fail if an inference takes longer: 20ms, 500us or 1.5s.",
     ),
     click.option(
-        "--min-accuracy", callback=_share, metavar="SHARE", help="Fail below this: 0.9 or 90%."
+        "--min-accuracy",
+        callback=values.share,
+        metavar="SHARE",
+        help="Fail below this: 0.9 or 90%.",
     ),
     click.option(
         "--offload-after", type=int, metavar="LAYER", help="Let `python` take over at this cut."

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mcusplit.conversion import Converted, Grouping
+from mcusplit.conversion import Converted
+from mcusplit.cutting import Grouping
 from mcusplit.emit.c_syntax import c_identifier
 from mcusplit.emit.network import plan_routes, plan_wires
 from mcusplit.emit.templates import render

@@ -44,7 +44,9 @@ def arena_chart(device: ScheduledDevice, instructions: Mapping[int, int]) -> Are
     ):
         heights[first : last + 1] = np.maximum(heights[first : last + 1], alive_bytes)
         is_looped[first + 1 : last + 2] = in_loop
-        if not marks or (marks[-1][0] + MARK_COLUMNS <= first <= COLUMNS - MARK_COLUMNS and number > marks[-1][1]):
+        if not marks or (
+            marks[-1][0] + MARK_COLUMNS <= first <= COLUMNS - MARK_COLUMNS and number > marks[-1][1]
+        ):
             marks.append((first, number))
     changes = np.flatnonzero(np.diff(is_looped)).tolist()
     return ArenaChart(heights.tolist(), marks, list(zip(changes[::2], changes[1::2], strict=True)))

@@ -4,7 +4,7 @@ import contextlib
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import BinaryIO
+from typing import IO
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from mcusplit.graph import Array, Tensor
 class SampleStore:
     """It reads and writes, since the pages of a mapped file would count as the process's own."""
 
-    def __init__(self, file: BinaryIO, sample_count: int) -> None:
+    def __init__(self, file: IO[bytes], sample_count: int) -> None:
         self.sample_count = sample_count
         self._file, self._end = file, 0
         self._starts: dict[Tensor, int] = {}
