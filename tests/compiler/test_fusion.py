@@ -1,5 +1,6 @@
 """Fused schedules and streamed input, compiled for the host."""
 
+import re
 import subprocess
 from pathlib import Path
 
@@ -30,9 +31,12 @@ def test_random_graphs_between_guard_bytes_under_sanitizers(first_seed, tmp_path
 
 
 def test_a_layer_inside_a_loop_is_traced(tmp_path):
-    out = tmp_path / "out"
-    mcusplit.generate(bottlenecks().save(tmp_path), ["host"], out, **STREAMED)
-    flip_weights(out / "src/device0_host/net_model.c", 5)
+    net, out = bottlenecks(), tmp_path / "out"
+    del net.layers[-2:]  # Averaging would hide the fault.
+    mcusplit.generate(net.save(tmp_path), ["host"], out, **STREAMED)
+    source = out / "src/device0_host/net_model.c"
+    assert re.search(r"layer 5 .*\n *if \(mcs_is_due", source.read_text())
+    flip_weights(source, 5)
     mcusplit.build(out)
     found = mcusplit.verify(out).devices[0].difference.layer
     assert found.number == 5
