@@ -73,6 +73,16 @@ def measure(places: Places) -> bool:
     for model, most in (("ad01", 145_000), ("resnet", 70_000)):
         flash_bytes = found[BOARD, model, f"{PLAIN} --bits=4"].model_flash_bytes
         met.append(report(f"{model} at 4 bits, model flash bytes", flash_bytes, most=most))
+    ad01, resnet = (
+        (found[BOARD, m, PLAIN], found[BOARD, m, f"{PLAIN} --bits=4"]) for m in ("ad01", "resnet")
+    )
+    more_percent = 100 * (resnet[1].instructions / resnet[0].instructions - 1)
+    met.append(report("  more instructions in percent", more_percent, most=15))
+    met.append(
+        report(
+            "ad01 at 4 bits, more arena bytes", ad01[1].arena_bytes - ad01[0].arena_bytes, most=2048
+        )
+    )
     if places.saves:
         save_page(rows, ratios)
     return all(met)
