@@ -85,3 +85,5 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
     .venv/bin/python -m pip install --quiet --no-deps --no-build-isolation --editable .
     echo "$wanted" >"$stamp"
 fi
+# Where Python may not write bytecode itself, every command would compile the package again.
+.venv/bin/python -m compileall -q codegen

@@ -144,14 +144,12 @@ def test_a_lossy_wire_gives_right_answers(project):
 
 
 def test_a_restart_in_mid_tensor_repeats_the_sample(project, caplog):
-    reader, seen = FrameReader(), []
+    reader = FrameReader()
 
     def lose_session_once(data):
         frames = reader.feed(data)
-        seen.extend(frames)
-        if frames and len(seen) == 10:
-            frames = [Frame(0, 1, Reply.REFUSED, frames[0].sequence, b"\x40")]
-        return b"".join(frame.encode() for frame in frames)
+        refusal = Frame(0, 1, Reply.REFUSED, 7, b"\x40")
+        return b"".join((refusal if x.sequence == 7 else x).encode() for x in frames)
 
     with through_proxy(project, to_host=lose_session_once) as url:
         assert mcusplit.verify(project, ports=[url], samples=2).ok

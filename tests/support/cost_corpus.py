@@ -44,10 +44,7 @@ def add_common_layer(net, source):
     else:
         output = net.conv(source, channels, kernel=(1, 1), activation=activation)
     if net.layers[-1].options.values.get("fused_activation_function") and output.quantization:
-        output.quantization.zero_points.flags.writeable = True
-        output.quantization.zero_points[:] = -128 * (
-            output.dtype == np.int8
-        )  # As converters have it.
+        start_at_lowest(output)
     if output.size_bytes > MOST_ELEMENTS:
         del net.layers[-1 - (kind == "add") :]
         return None
@@ -85,6 +82,28 @@ def corpus():
     for seed, bits in enumerate((4, 4, 4, 4, 2, 3, 5, 6), 50):
         yield common_layers(seed, TYPES[0]), True, bits
     yield common_layers(60, TYPES[1]), True, 4
+    yield from ((wide_layers(seed), True, None) for seed in range(90, 93))
+
+
+def wide_layers(seed):
+    """Those that take several chunks, blocks or vectors in the tuned kernels. No Mega holds them."""
+    net = Builder(seed)
+    for _ in range(LAYERS_PER_BUILD // 2):
+        activation, channels = net.pick(RELU, RELU, NONE), net.pick(8, 16, 32, 64, 100, 128)
+        source = net.input(1, net.pick(8, 64, 128, 200, 256, 400, 640))
+        net.dense(source, channels, activation, per_channel=net.pick(0, 1))
+        side = net.pick(4, 6, 8)
+        source = net.input(1, side, side, net.pick(3, 16, 24, 32, 48, 64))
+        net.conv(source, min(channels, 32), stride=net.pick((1, 1), (2, 2)), activation=activation)
+    for layer in (x for x in net.layers if x.options.values["fused_activation_function"]):
+        start_at_lowest(layer.outputs[0])
+    return net
+
+
+def start_at_lowest(tensor):
+    """As converters quantise what a ReLU gives."""
+    tensor.quantization.zero_points.flags.writeable = True
+    tensor.quantization.zero_points[:] = -128 * (tensor.dtype == np.int8)
 
 
 def fused_corpus():

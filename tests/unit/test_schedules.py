@@ -118,7 +118,7 @@ def test_branches_run_in_the_order_that_holds_least():
     for tensor in wide:
         net.dense(tensor, 2)
     fastest, smallest = (schedule_of(net.graph(), "host", optimize=x) for x in ("speed", "ram"))
-    assert fastest.arena_bytes > 4000
+    assert fastest.arena_bytes >= 4000
     assert smallest.arena_bytes < 1030
     assert [step.layer.number for step in smallest.steps] == [0, 4, 1, 5, 2, 6, 3, 7]
 

@@ -52,6 +52,7 @@ class Terminal(logging.Handler):
     def __exit__(self, *exception: object) -> None:
         self._stop_bars()
         logging.getLogger("mcusplit").removeHandler(self)
+        logging.getLogger("mcusplit").propagate = True
 
     def log_as(self, level_or_file: str) -> None:
         if level := logging.getLevelNamesMapping().get(level_or_file.upper()):

@@ -65,6 +65,20 @@ def _window_facts(members: dict[str, Any]) -> list[str]:
     window = window_of(members)
     facts = [f"{name} padded" for name in ("rows", "columns") if getattr(window, name).is_padded]
     facts += [f"taps>{bound}" for bound in (1, 3, 6, 9, 15) if window.taps > bound]
+    channels, block = members["window.output_channels"], members["block"]
+    facts += ["blocks", f"blocks even {channels % block == 0}"] if 0 < block < channels else []
+    line_bytes = window.columns.taps * members["window.input_channels"]
+    if members["staged_bytes"]:
+        facts += [
+            f"staged width>{bound}" for bound in (1, 2, 3) if window.columns.output_size > bound
+        ]
+        facts += [
+            f"staged {name} padded"
+            for name in ("rows", "columns")
+            if getattr(window, name).is_padded
+        ]
+        facts += ["staged taller"] * (window.rows.input_size > window.rows.taps)
+        facts += [f"line>{bound}" for bound in (16, 32, 48, 64, 96) if line_bytes > bound]
     if values := straight_values(members):
         facts += [f"straight>{bound}" for bound in (0, 10, 20, 40, 70) if values > bound]
     return facts

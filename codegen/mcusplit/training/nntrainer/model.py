@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-import networkx as nx
 import numpy as np
 
 from mcusplit.errors import InputError
@@ -42,6 +41,8 @@ def model_entries(recording: TrainingRecording) -> list[Entry]:
 
 def _sorted_layers(source: str, layers: Sequence[RecordedLayer]) -> list[RecordedLayer]:
     """Depth first and then reversed, so of two branches the one declared later comes first."""
+    import networkx as nx  # It is slow to import.
+
     graph: nx.DiGraph[str] = nx.DiGraph()
     graph.add_edges_from((name, layer.name) for layer in layers for name in layer.inputs)
     named = {layer.name: layer for layer in layers}
