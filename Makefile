@@ -1,19 +1,21 @@
 # Each target installs what it needs on Debian or Ubuntu; see scripts/setup.sh.
 BIN := .venv/bin
+# Hundreds of projects compile the same link and ports.
+PYTEST := PATH="/usr/lib/ccache:$$PATH" CCACHE_DIR="$(CURDIR)/.compiler_cache" CCACHE_MAXSIZE=500M $(BIN)/pytest -q -n auto --dist worksteal
 C_FILES = $(shell find firmware tests -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: demo test test-converter lint format docs benchmark costs lock setup setup-dev
+.PHONY: demo test test-slow lint format docs benchmark costs lock setup setup-dev
 
 demo: setup
 	$(BIN)/mcusplit demo
 
 test: setup-dev
-	$(BIN)/pytest -q -n auto
+	$(PYTEST) tests/compiler tests/unit
 
-# Slower, and it needs TensorFlow: models as its converter writes them.
-test-converter:
+# Every emulated core, the examples, and models as TensorFlow's converter writes them.
+test-slow: setup-dev
 	@sh scripts/setup.sh converter
-	$(BIN)/pytest -q -n auto tests/converter
+	$(PYTEST) tests/converter tests/emulator
 
 lint: setup-dev
 	$(BIN)/ruff check .

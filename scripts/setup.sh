@@ -28,6 +28,7 @@ if [ "$1" != runtime ]; then
     has clang || need clang
     has git || need git
     has cmake || need cmake
+    has ccache || need ccache
     has chromium || need chromium
     # The other emulated boards.
     compiles string.h riscv64-unknown-elf-gcc --specs=picolibc.specs ||
@@ -46,6 +47,18 @@ if ! find_python >/dev/null; then
     need ca-certificates
 fi
 
+# It downloads while the rest installs.
+renode_job=""
+if [ "$1" = dev ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; then
+    if has micromamba; then
+        echo "Installing Renode from conda-forge into .tools"
+        micromamba create --yes --quiet --prefix "$(pwd)/.tools/renode" --channel conda-forge renode-cli=1.16.1 &
+        renode_job=$!
+    else
+        echo "Without micromamba, Renode is not installed, and its tests will be skipped." >&2
+    fi
+fi
+
 if [ -n "$packages" ]; then
     if ! has apt-get; then
         echo "Missing (by their Debian names):$packages. README.md says how to install them here." >&2
@@ -57,15 +70,6 @@ if [ -n "$packages" ]; then
     $as_root apt-get update -qq
     # shellcheck disable=SC2086
     $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
-fi
-
-if [ "$1" = dev ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; then
-    if has micromamba; then
-        echo "Installing Renode from conda-forge into .tools"
-        micromamba create --yes --quiet --prefix "$(pwd)/.tools/renode" --channel conda-forge renode-cli=1.16.1
-    else
-        echo "Without micromamba, Renode is not installed, and its tests will be skipped." >&2
-    fi
 fi
 
 # The stamp holds the folder too, since an environment does not survive a move.
@@ -87,3 +91,4 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
 fi
 # Where Python may not write bytecode itself, every command would compile the package again.
 .venv/bin/python -m compileall -q codegen
+[ -z "$renode_job" ] || wait "$renode_job"

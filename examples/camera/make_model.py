@@ -7,7 +7,7 @@ import onnx
 from onnx import helper, numpy_helper
 from PIL import Image
 
-SIDE_PIXELS = 240
+SIDE_PIXELS = 160
 WAVELENGTH_PIXELS = 7
 PHOTOS = 4
 ANGLES = np.radians([0, 45, 90, 135])

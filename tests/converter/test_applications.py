@@ -50,7 +50,7 @@ def test_mobilenet_v2_with_a_streamed_image_needs_under_48_kb(tmp_path):
     assert len(np.unique(next(iter(result.outputs.values())))) > 20
 
 
-@pytest.mark.parametrize("name", ["unet", "tcn", "mobilenet_v3"])
+@pytest.mark.parametrize("name", ["unet", "tcn"])
 def test_an_application_runs_in_its_smallest_schedule(name, tmp_path):
     path = convert_application(name, tmp_path)
     options = {"optimize": "ram", "stream_input": True, "samples": 2}

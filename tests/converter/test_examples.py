@@ -12,9 +12,12 @@ def test_the_sensor_example_and_its_sketch(tmp_path):
     copy, printed = run_example("sensor", tmp_path)
     assert "bit-exact" in printed
     image = arduino_image(copy / "gestures" / "gestures.ino", copy / "libraries", tmp_path)
-    with emulate(load_board("simavr-mega"), image) as emulation:
-        with serial.serial_for_url(emulation.url, timeout=60) as port:
-            port.readline()
-            assert port.readline().strip() in (b"still", b"shake", b"wave")
-        library = copy / "libraries" / "gesture"
+    board, library = load_board("simavr-mega"), copy / "libraries" / "gesture"
+    with (
+        emulate(board, image) as emulation,
+        serial.serial_for_url(emulation.url, timeout=60) as port,
+    ):
+        port.readline()
+        assert port.readline().strip() in (b"still", b"shake", b"wave")
+    with emulate(board, image) as emulation:
         assert mcusplit.verify(library, ports=[emulation.url], samples=2, timeout_seconds=30).ok

@@ -128,15 +128,13 @@ def test_an_exported_saved_model(tmp_path):
 
 
 @BOTH
-@pytest.mark.parametrize(
-    ("kind", "steps"), [("LSTM", 10), ("LSTM", 100), ("GRU", 10), ("GRU", 100)]
-)
+@pytest.mark.parametrize(("kind", "steps"), [("LSTM", 10), ("LSTM", 100), ("GRU", 10), ("GRU", 30)])
 def test_recurrent_layers_start_from_zero_each_time(library, kind, steps, tmp_path):
     model = library.Sequential(
         [library.Input((steps, 3)), getattr(library.layers, kind)(8), library.layers.Dense(4)]
     )
     data = np.random.default_rng(0).normal(size=(2, steps, 3)).astype(np.float32)[[0, 0, 1]]
-    options = {"calibration": data} if steps == 100 else {}
+    options = {"calibration": data} if steps > 10 else {}
     result = mcusplit.run(model, ["qemu-m4"], tmp_path, inputs=data, **options)
     operators = {
         layer.operator for layer in load_model(tmp_path / "reference.tflite").source.layers

@@ -10,16 +10,12 @@ from support.tall_graphs import check_tall_graphs
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
-@pytest.mark.parametrize(
-    ("name", "streams", "most_bytes"),
-    [("kws", False, 5500), ("resnet", False, 13500), ("vww", False, 32000), ("vww", True, 16000)],
-)
-def test_the_smallest_schedule_of_a_real_model(name, streams, most_bytes, tmp_path):
+@pytest.mark.parametrize(("name", "streams"), [("kws", True), ("resnet", False)])
+def test_a_fused_model_is_profiled_and_needs_little_stack(name, streams, tmp_path):
     path, options = shared_model(name), {"optimize": "ram", "stream_input": streams, "prune": False}
     (device,) = assert_firmware_is_right(
         path, ["qemu-m4"], tmp_path, samples=2, profile=True, **options
     ).devices
-    assert device.arena_bytes <= most_bytes
     assert device.profile.stack_bytes < 768
     times = [layer.time for layer in device.profile.layers]
     assert min(times) > 0

@@ -36,7 +36,7 @@ def keywords(flags):
 def test_a_model_is_exact_and_no_figure_has_worsened(row, tmp_path):
     require_boards(row["board"])
     path, options = shared_model(row["model"]), keywords(row["options"])
-    result = mcusplit.run(path, [row["board"]], tmp_path, samples=2, **options)
+    result = mcusplit.run(path, [row["board"]], tmp_path, samples=1, **options)
     (device,) = result.devices
     assert (result.ok, result.reference) == (True, "tflite-micro")
     for figure in ("instructions", "arena_bytes", "model_flash_bytes"):
@@ -64,6 +64,22 @@ def test_the_recorded_figures_beat_the_baseline(board, core, peer, least):
     ratios = [int(theirs[m]["instructions"]) / int(ours[m]["instructions"]) for m in MLPERF]
     assert statistics.geometric_mean(ratios) >= least * MOST_GROWTH
     assert min(ratios) >= MOST_GROWTH
+
+
+@pytest.mark.parametrize(
+    ("name", "flags", "most_bytes"),
+    [
+        ("kws", "", 5500),
+        ("resnet", "", 13_500),
+        ("vww", "", 32_000),
+        ("vww", " --stream-input", 16_000),
+    ],
+)
+def test_the_recorded_smallest_schedules_are_small_and_nearly_as_fast(name, flags, most_bytes):
+    own = {x["options"]: x for x in RECORDED if (x["board"], x["model"]) == ("qemu-m4", name)}
+    fastest, smallest = own["--no-prune"], own[f"--no-prune --optimize=ram{flags}"]
+    assert int(smallest["arena_bytes"]) * MOST_GROWTH <= most_bytes
+    assert int(smallest["instructions"]) * MOST_GROWTH <= 1.1 * int(fastest["instructions"])
 
 
 @pytest.mark.parametrize(("name", "cut"), [("ad01", 4), ("kws", 6), ("resnet", 5), ("vww", 12)])

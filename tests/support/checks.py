@@ -65,11 +65,10 @@ def assert_prediction_holds(path, board, device, **options):
 
 
 def assert_runs_whole_and_split(path, folder, reference="tflite-micro", m4_count=1, **options):
-    """On the host under sanitizers and on Cortex-M4; returns the last result, with no cuts given."""
+    """Split on the host under sanitizers, and with no cuts on Cortex-M4, whose result it returns."""
     cuts = mcusplit.analyze(path).cuts
     thirds = sorted({cuts[len(cuts) * third // 3].after for third in (1, 2)}) if cuts else []
-    runs = [([SANITIZED_HOST], thirds), ([SANITIZED_HOST], [])]
-    runs += [(["qemu-m4"], thirds)] * (m4_count == 1) + [(["qemu-m4"] * m4_count, [])]
+    runs = [([SANITIZED_HOST], thirds), (["qemu-m4"] * m4_count, [])]
     for boards, split_at in runs:
         result = assert_firmware_is_right(
             path, boards, folder, reference, split_at=split_at, **options

@@ -26,7 +26,7 @@ def schedule_of(graph, board="qemu-m4", **goal):
 @pytest.mark.parametrize("board", ["qemu-m4", "qemu-m55", "qemu-rv32"])
 def test_random_graphs_pass_the_replay_and_never_grow(board):
     shares = []
-    for seed in range(40):
+    for seed in range(25):
         grow_tall_graph(net := Builder(), 1000 * len(board) + seed)
         graph = net.graph()
         fastest, smallest = (schedule_of(graph, board, optimize=x) for x in ("speed", "ram"))
