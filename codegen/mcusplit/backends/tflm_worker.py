@@ -15,7 +15,8 @@ LARGEST_ARENA_BYTES = 1 << 30
 
 def try_start(path: str, arena_bytes: int) -> tuple[bool, str]:
     """Whether it started, and what it said."""
-    assert sys.platform != "win32"  # The wheel exists only for Linux.
+    if sys.platform == "win32":
+        raise OSError("The tflite-micro wheel exists only for Linux.")
     with tempfile.TemporaryFile() as log:
         if (child := os.fork()) == 0:
             os.dup2(log.fileno(), sys.stderr.fileno())
