@@ -8,7 +8,7 @@ from pathlib import Path
 
 from common import Places
 
-SECTIONS = ("kernels", "backends", "planning", "compression", "link", "host")
+SECTIONS = ("kernels", "memory", "backends", "planning", "compression", "link", "host")
 
 
 def main() -> None:

@@ -87,6 +87,16 @@ def test_a_large_bias_on_tiny_weights_survives(tmp_path):
     )
 
 
+def test_logits_that_have_all_but_vanished_still_make_a_softmax(tmp_path):
+    net = Builder(1, FLOAT32)
+    logits = net.dense(net.input(1, 6), 4, has_bias=False)
+    net.layers[0].inputs[1].data[:] *= 1e-9
+    net.softmax(logits)
+    path, _ = quantized(net.save(tmp_path), tmp_path, calibration="random")
+    name = load_model(path).graph.outputs[0].name
+    assert (judged_values(path, {name})[0][name] == -128 + 256 // 4).all()
+
+
 def test_without_calibration_the_model_stays_float_and_says_so(tmp_path, caplog):
     path, report = quantized(shared_model("resnet_float"), tmp_path)
     assert (path.read_bytes(), report) == (shared_model("resnet_float").read_bytes(), None)

@@ -192,7 +192,7 @@ def describe_unsupported(graph: Graph, problems: Mapping[Layer, str]) -> str:
         [
             f"{graph.name} has layers that mcusplit cannot run:",
             *(f"  {layer.label} {problem}" for layer, problem in problems.items()),
-            "Otherwise, replace them in the source model and convert it again as int8 or float32 "
+            "Replace them in the source model and convert it again as int8 or float32 "
             "(docs/operators.md lists what runs), or cut them off with `mcusplit split`.",
         ]
     )

@@ -9,6 +9,7 @@ from mcusplit.graph import FLOAT32, Graph, Layer, Quantization, Tensor
 from mcusplit.ops import Operation
 from mcusplit.ops.convolution import Convolution
 from mcusplit.ops.movement import Copy, Gather, Reshape
+from mcusplit.ops.normalization import Normalization
 from mcusplit.ops.pooling import Pool
 from mcusplit.ops.recurrent import Lstm
 from mcusplit.ops.resize import Resize
@@ -16,6 +17,9 @@ from mcusplit.quantization.calibration import Calibration, Range, finite_range
 from mcusplit.quantization.trained import Trained
 
 SMALLEST_SCALE = 1e-9
+# TFLM's softmax takes no scale below 2^-26, and an untrained network's logits can be that small.
+SMALLEST_LOGIT_RANGE = 255 * 2.0**-24
+_SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 _KEEP_THE_SCALE = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "RELU6")
 
 
@@ -79,6 +83,11 @@ def choose_scales(
                 seen.setdefault(variables[0], []).extend(
                     finite_range(t.data) for t in tied if t.data is not None
                 )
+        if isinstance(operation, Normalization) and layer.operator in _SOFTMAXES:
+            least = SMALLEST_LOGIT_RANGE / (operation.beta or 1)
+            ranges = seen.get(operation.sources[0], [])
+            if any(0 < high - low < least for low, high in ranges):
+                ranges.append((0, least))
     for layer, first in _repeats(operations) if not trained.scales else ():
         ties.union(operations[first].sources[0], operations[layer].sources[0])
         ties.union(first.outputs[0], layer.outputs[0])
