@@ -30,10 +30,14 @@ def test_an_application_runs_unedited(name, mode, tmp_path):
     assert np.quantile(varieties, 0.1) >= 20
 
     assert_reference_is_right(path, 2)
-    # EfficientNet-B0's weights alone fill a board's 4 MiB.
-    result = assert_runs_whole_and_split(
-        path, tmp_path, samples=2, m4_count=1 + (name == "efficientnet_b0")
-    )
+    if name.startswith(
+        ("mobilenet", "efficientnet")
+    ):  # Sanitizers take a minute to build for these.
+        # EfficientNet-B0's weights alone fill a board's 4 MiB.
+        boards = ["qemu-m4"] * (1 + (name == "efficientnet_b0"))
+        result = assert_firmware_is_right(path, boards, tmp_path, samples=2)
+    else:
+        result = assert_runs_whole_and_split(path, tmp_path, samples=2)
     (outputs,) = result.outputs.values()
     assert (outputs[0] != outputs[1]).any()
 

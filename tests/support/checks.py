@@ -64,11 +64,11 @@ def assert_prediction_holds(path, board, device, **options):
     assert abs(estimate.instructions - device.instructions) <= 0.15 * device.instructions
 
 
-def assert_runs_whole_and_split(path, folder, reference="tflite-micro", m4_count=1, **options):
+def assert_runs_whole_and_split(path, folder, reference="tflite-micro", **options):
     """Split on the host under sanitizers, and with no cuts on Cortex-M4, whose result it returns."""
     cuts = mcusplit.analyze(path).cuts
     thirds = sorted({cuts[len(cuts) * third // 3].after for third in (1, 2)}) if cuts else []
-    runs = [([SANITIZED_HOST], thirds), (["qemu-m4"] * m4_count, [])]
+    runs = [([SANITIZED_HOST], thirds), (["qemu-m4"], [])]
     for boards, split_at in runs:
         result = assert_firmware_is_right(
             path, boards, folder, reference, split_at=split_at, **options
