@@ -83,6 +83,8 @@ class Ledger:
 class CostModel:
     def __init__(self, fitted: Fitted) -> None:
         self._fitted = fitted
+        # Every kind of board asks about the same steps.
+        self.instructions = functools.lru_cache(1 << 12)(self._instructions)
         self._kernel_items = functools.lru_cache(1 << 12)(self._items_of_kernel)
 
     def items(self, step: Step) -> Iterator[Item]:
@@ -146,7 +148,7 @@ class CostModel:
         more += (calls - 1) * self._weighed(row_form, expansion) if expansion else 0
         return max(more, 0) + calls * ROW_CALL_INSTRUCTIONS
 
-    def instructions(self, step: Step) -> int:
+    def _instructions(self, step: Step) -> int:
         return self._weighed(step, work_terms(step))
 
     def _weighed(self, step: Step, terms: Terms) -> int:

@@ -3,9 +3,9 @@
 A unit is a run that is never cut. Entry [i, j] of a table is for units i up to but not including j.
 """
 
-from collections.abc import Collection, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -45,6 +45,7 @@ class Traffic:
         ]
         self._writers = {tensor: index for index, tensor, is_written in self._touches if is_written}
         self._last_uses = {tensor: index for index, tensor, _ in self._touches}
+        self.held_bytes = cache(self._held_bytes)
 
     def totals(self, amounts: dict[Tensor, float]) -> Array:
         """Over each run's inputs and outputs: all that it touches, less what never leaves it."""
@@ -73,7 +74,7 @@ class Traffic:
         )
         return np.asarray(written - self._inner_totals(amounts))
 
-    def held_bytes(self, streamed: Tensor | None, aliases: Collection[Tensor]) -> Array:
+    def _held_bytes(self, streamed: Tensor | None, aliases: frozenset[Tensor]) -> Array:
         """The least RAM that each run needs: its inputs at the start, or its outputs at the end."""
         own: dict[Tensor, float] = {t: t.size_bytes * (t not in aliases) for t in self._writers}
         input_bytes = self.run_bytes - self._output_totals({t: t.size_bytes for t in self._writers})
@@ -143,7 +144,7 @@ def run_costs(
     shares = flash_bytes / roomiest.flash_bytes
     may_fit = can_run & (shares <= 1)
     if board.is_native:
-        aliases = {x.output for x in maker.operations.values() if isinstance(x, Reshape)}
+        aliases = frozenset(x.output for x in maker.operations.values() if isinstance(x, Reshape))
         room_bytes = max(board.ram_bytes - board.firmware_ram_bytes, board.psram_bytes)
         may_fit &= traffic.held_bytes(maker.native.streamed, aliases) <= room_bytes
     return RunCosts(shares, seconds, busy_seconds, can_run, may_fit)
