@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 import mcusplit
+from mcusplit.cli.values import milliseconds
 from mcusplit.errors import InputError
 from mcusplit.plan import elf_path, read_plan
 from support.builder import residual_network
 from support.checks import judged_values
-from support.environment import cli, cli_json, edited_board
+from support.environment import cli, cli_json, edited_board, replace_in_file
 from support.faults import flip_weights
 from support.networks import stateful_model, two_branches
 from support.ports import PtyBoard, remote_board
@@ -87,6 +88,26 @@ def test_accuracy_and_its_limit(project, tmp_path):
     assert list(outcomes(tmp_path / "r.xml").values()) == [[], [], [], ["failure"]]
     first = mcusplit.verify(folder / "out", emulate=True, inputs=IMAGES, labels=labels, samples=7)
     assert first.accuracy.share == 1
+
+
+def test_a_time_equal_to_its_limit_passes(tmp_path):
+    out = tmp_path / "out"
+    mcusplit.generate(residual_network().save(tmp_path), ["host"], out)
+    # 9,700 * 1e-6 * 1,000 is more than 9.7.
+    lap = "(uint32_t)(1e6 * (double)elapsed / CLOCKS_PER_SEC)"
+    replace_in_file(next(out.rglob("host.c")), lap, "9700")
+    mcusplit.build(out)
+    result = cli_json("verify", out, "--max-latency", "9700us")
+    assert (result["devices"][0]["microseconds"], result["latency_ms"]) == (9700, 9.7)
+    assert "FAILED" in cli("verify", out, "--max-latency", "9699us", status=1).stdout
+    with mcusplit.connect(out) as device:
+        device.infer(IMAGES[0])
+        assert device.latency_ms == 9.7
+
+
+@pytest.mark.parametrize(("text", "ms"), [("1.001s", 1001), ("1400us", 1.4), (" 2.5 ", 2.5)])
+def test_times_are_read_without_rounding_twice(text, ms):
+    assert milliseconds(None, None, text) == ms
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ class Connection:
         graph = self._model.graph
         (sample,) = load_samples(graph, self._as_batch(inputs), self._plan.samples)
         (passage,) = self._network.stream([Passage({t.name: x for t, x in sample.items()})])
-        self.latency_ms = 1000 * self._stopwatch.seconds(passage)
+        self.latency_ms = self._stopwatch.milliseconds(passage)
         return self._outputs(
             {t: passage.values[t.name] for t in graph.outputs if t.data is None}, real
         )

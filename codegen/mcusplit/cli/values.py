@@ -44,7 +44,7 @@ def milliseconds(context: click.Context, option: click.Parameter, text: str | No
         return None
     if not (match := re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(s|ms|us|)\s*", text)):
         raise click.BadParameter("give a time such as 20ms, 500us or 1.5s")
-    return float(match[1]) * {"s": 1000, "us": 0.001}.get(match[2], 1)
+    return float(Decimal(match[1]).scaleb({"s": 3, "us": -3}.get(match[2], 0)))
 
 
 def share(context: click.Context, option: click.Parameter, text: str | None) -> float | None:

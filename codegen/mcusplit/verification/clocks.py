@@ -19,14 +19,16 @@ TICKS = "ticks"
 class Clock:
     unit: str
     units_per_tick: float = 1
-    seconds_per_unit: float | None = None
+    nanoseconds_per_unit: float | None = None
 
     def time(self, ticks: int) -> int:
         return round(ticks * self.units_per_tick)
 
-    def seconds(self, ticks: int, waited_seconds: float) -> float:
+    def nanoseconds(self, ticks: int, waited_seconds: float) -> int:
         """Where ticks say nothing, the time that the host waited is an upper bound."""
-        return self.time(ticks) * self.seconds_per_unit if self.seconds_per_unit else waited_seconds
+        if not self.nanoseconds_per_unit:
+            return round(1e9 * waited_seconds)
+        return round(self.time(ticks) * self.nanoseconds_per_unit)
 
 
 def clock_of(device: DevicePlan, session: Session | LocalSession) -> Clock:
@@ -35,11 +37,10 @@ def clock_of(device: DevicePlan, session: Session | LocalSession) -> Clock:
     emulator = session.device.board.emulator
     # Behind a user's port, the ticks of a counter could be anything.
     if session.counts_microseconds or (isinstance(emulator, Process) and not session.url):
-        return Clock(MICROSECONDS, 1, 1e-6)
+        return Clock(MICROSECONDS, 1, 1000)
     if isinstance(emulator, Qemu | Renode) and not session.url:
-        return Clock(
-            INSTRUCTIONS, emulator.instructions_per_tick, seconds_per_instruction(device.board)
-        )
+        nanoseconds = 1e9 * seconds_per_instruction(device.board)
+        return Clock(INSTRUCTIONS, emulator.instructions_per_tick, nanoseconds)
     return Clock(TICKS)
 
 
@@ -52,8 +53,10 @@ class Stopwatch:
         }
         self.is_estimate = any(clock.unit == INSTRUCTIONS for clock in self._clocks.values())
 
-    def seconds(self, passage: Passage) -> float:
-        return sum(
-            clock.seconds(passage.ticks[id], passage.seconds[id])
+    def milliseconds(self, passage: Passage) -> float:
+        # Summed as integers and rounded once, so that a time equal to its limit passes.
+        nanoseconds = sum(
+            clock.nanoseconds(passage.ticks[id], passage.seconds[id])
             for id, clock in self._clocks.items()
         )
+        return nanoseconds / 1_000_000

@@ -58,12 +58,8 @@ def run_trial(
     _warn_of_unfilled(trial, sessions)
     progress("Verifying", 0, total)
     with sample_store(answers.samples.count) as store:
-        referee, runs, finished, latency_seconds = (
-            Referee(plan, graph, trial.tolerance, store),
-            0,
-            0,
-            0.0,
-        )
+        referee = Referee(plan, graph, trial.tolerance, store)
+        runs, finished, latency_ms = 0, 0, 0.0
         with answers.expected(referee.wanted) as expected:
             try:
                 for passage in _passages(trial, Network(plan, sessions)):
@@ -73,7 +69,7 @@ def run_trial(
                         referee.judge_stability(index, repeat, passage)
                     for t in graph.outputs if repeat == 0 else ():
                         store.write(t, index, passage.values[t.name] if t.data is None else t.data)
-                    latency_seconds = max(latency_seconds, stopwatch.seconds(passage))
+                    latency_ms = max(latency_ms, stopwatch.milliseconds(passage))
                     runs, finished = runs + 1, max(finished, index + 1)
                     progress("Verifying", runs, total)
             except (DeviceError, KeyboardInterrupt, SystemExit) as error:
@@ -88,7 +84,7 @@ def run_trial(
             trial.repeat,
             expected.reference,
             devices,
-            1000 * latency_seconds,
+            latency_ms,
             stopwatch.is_estimate,
             {
                 t.name: plan.samples.in_source_layout(t.name, store.mapped(t, finished))
