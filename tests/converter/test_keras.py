@@ -8,6 +8,7 @@ import tensorflow as tf
 import tf_keras
 
 import mcusplit
+from mcusplit.errors import InputError
 from mcusplit.frontends import load_model
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, shared_file
@@ -156,6 +157,57 @@ def test_a_stateful_layer_keeps_its_state(library, tmp_path):
     np.testing.assert_allclose(
         real_outputs(result, tmp_path)[0], [model(x[None])[0] for x in data], atol=1e-5
     )
+
+
+@BOTH
+def test_an_embedding_runs_on_a_board(library, tmp_path):
+    layers = library.layers
+    model = library.Sequential(
+        [library.Input((6,), dtype="int32"), layers.Embedding(50, 4), layers.Flatten()]
+    )
+    words = np.array([[5, 49, 0, 1, 1, 7]], np.int32)
+    result = mcusplit.run(model, ["host"], tmp_path, inputs=words)
+    np.testing.assert_array_equal(real_outputs(result, tmp_path)[0], model(words))
+    with pytest.raises(InputError, match="GATHER"):
+        mcusplit.verify(tmp_path, inputs=-words)
+
+
+@BOTH
+def test_no_cut_loses_a_mask(library, tmp_path):
+    layers = library.layers
+    y = source = library.Input((6,), dtype="int32")
+    for layer in (
+        layers.Embedding(500, 4, mask_zero=True, name="words"),
+        layers.Dense(3),
+        layers.GlobalAveragePooling1D(),
+        layers.Dense(2),
+    ):
+        y = layer(y)
+    model, padded = library.Model(source, y), np.array([[5, 77, 300, 0, 0, 0]], np.int32)
+    assert [cut.after for cut in mcusplit.analyze(model).cuts if cut.after] == [3]
+    with pytest.raises(InputError, match=r"'mask of words' is used on both sides"):
+        mcusplit.generate(model, ["host"] * 2, tmp_path, split_at=[1])
+    parts = mcusplit.segment(model).subdivide(count=9)
+    np.testing.assert_allclose(parts(padded), model(padded), atol=1e-6)
+
+
+@BOTH
+def test_a_mask_passes_an_lstm_of_another_branch(library):
+    layers = library.layers
+    words, signal = library.Input((4,), dtype="int32"), library.Input((3, 2))
+    # The layers run by their distance from the output, so the LSTM comes between these two.
+    masked = layers.Dense(2)(layers.Embedding(500, 4, mask_zero=True)(words))
+    mean, memory = layers.GlobalAveragePooling1D()(masked), layers.Dense(2)(layers.LSTM(2)(signal))
+    model = library.Model([words, signal], layers.Add()([mean, memory]))
+    (content,) = mcusplit.segment(model).save(lambda _, content: content)
+    arrays = [np.array([[5, 77, 0, 0]], np.int32), np.ones((1, 3, 2), np.float32)]
+    interpreter = tf.lite.Interpreter(model_content=content)
+    interpreter.allocate_tensors()
+    for details, array in zip(interpreter.get_input_details(), arrays, strict=True):
+        interpreter.set_tensor(details["index"], array)
+    interpreter.invoke()
+    ours = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
+    np.testing.assert_allclose(ours, model(arrays), atol=1e-6)
 
 
 def test_a_cut_before_batch_normalization_is_kept_with_a_warning(tmp_path, caplog):

@@ -136,5 +136,5 @@ def _group_plan(id: int, group: Graph, operations: Mapping[Layer, Operation]) ->
         _tensor_plans(group.inputs),
         _tensor_plans(group.outputs),
         macs + sum(tensor.elements for tensor in tensors),
-        bool(group.states()),
+        any(state.elements for state in group.states()),
     )

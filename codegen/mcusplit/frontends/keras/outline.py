@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from mcusplit.errors import InputError
 from mcusplit.frontends.source import Loading
-from mcusplit.graph import Graph, Layer, Tensor
+from mcusplit.graph import FLOAT32, Graph, Layer, Tensor
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +79,16 @@ def _dtype(symbol: Any) -> np.dtype[Any]:
     return np.dtype(str(tf.as_dtype(symbol.dtype).name))
 
 
+def _mask_ties(tensors: Mapping[int, Tensor], symbols: Sequence[Any]) -> dict[int, Tensor]:
+    """Keras hangs a mask on its tensor, where a cut would lose it. As empty state that the tensor's
+    writer and readers share, it keeps them in one group."""
+    return {
+        id(symbol): Tensor(f"mask of {tensors[id(symbol)].name}", (0,), FLOAT32, is_state=True)
+        for symbol in symbols
+        if getattr(symbol, "_keras_mask", None) is not None
+    }
+
+
 class Outline:
     def __init__(self, model: Any, name: str, loading: Loading) -> None:
         calls = calls_of(model)
@@ -102,6 +112,7 @@ class Outline:
         places = {id(layer): index for index, layer in enumerate(model.layers)}
         numbers: dict[int, int] = {}
         uses: Counter[str] = Counter()
+        masks: dict[int, Tensor] = {}
         self.calls: dict[Layer, Call] = {}
         for call in calls:
             operation = call.operation
@@ -121,7 +132,9 @@ class Outline:
                 Tensor(f"{stem}/{i}", a.shape, a.dtype, data=a)
                 for i, a in enumerate(np.asarray(w.numpy()) for w in weights)
             )
-            inputs = (*(tensors[id(symbol)] for symbol in call.inputs), *constants)
+            masks |= _mask_ties(tensors, call.outputs)
+            ties = (masks[id(s)] for s in (*call.inputs, *call.outputs) if id(s) in masks)
+            inputs = (*(tensors[id(symbol)] for symbol in call.inputs), *constants, *ties)
             outputs = tuple(tensors[id(symbol)] for symbol in call.outputs)
             self.calls[
                 Layer(number, type(operation).__name__, inputs, outputs, name=operation.name)

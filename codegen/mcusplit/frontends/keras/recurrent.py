@@ -47,11 +47,7 @@ def unrolled(model: Any) -> Iterator[None]:
 
 def is_plain_lstm(call: Call) -> bool:
     layer = call.operation
-    if (
-        type(layer).__name__ != "LSTM"
-        or len(call.inputs) != 1
-        or getattr(call.inputs[0], "_keras_mask", None) is not None
-    ):
+    if type(layer).__name__ != "LSTM" or len(call.inputs) != 1:
         return False
     config = layer.get_config()
     is_special = any(

@@ -11,6 +11,7 @@ import tensorflow as tf
 
 from mcusplit.errors import UnsupportedError
 from mcusplit.frontends.keras import recurrent
+from mcusplit.frontends.keras.indices import without_index_wrapping
 from mcusplit.frontends.keras.loading import (
     calling_keras,
     keras_module,
@@ -23,6 +24,7 @@ from mcusplit.frontends.model import Model, model_of
 from mcusplit.frontends.source import Loading, Lowered, Runner, Source
 from mcusplit.frontends.tflite.reader import read_signature
 from mcusplit.graph import Array, Graph, Layer, Tensor, regroup
+from mcusplit.graph.cuts import spanning_states
 from mcusplit.progress import notice
 from mcusplit.simplify.joining import join, rename, rewire
 
@@ -159,25 +161,18 @@ class KerasSource(Source):
     def lower(self, groups: Sequence[Graph]) -> Lowered:
         """All pieces are converted in one go, side by side, and then joined again."""
         is_stateful = recurrent.is_stateful(self._model)
-
-        def lstm_or_none(layer: Layer) -> Layer | None:
-            # One setting resets all state, so a model that keeps some cannot have an LSTM that does not.
-            return (
-                layer
-                if not is_stateful and recurrent.is_plain_lstm(self._outline.calls[layer])
-                else None
-            )
-
+        # One setting resets all state, so a model that keeps some cannot have an LSTM that does not.
+        lstms = {} if is_stateful else {x: x for group in groups for x in self._own_lstms(group)}
         runs = [
             (id, list(run))
             for id, group in enumerate(groups)
-            for _, run in itertools.groupby(group.layers, lstm_or_none)
+            for _, run in itertools.groupby(group.layers, lstms.get)
         ]
         pieces = regroup(self.outline, [layers for _, layers in runs])
-        converted = self._convert([piece for piece in pieces if not lstm_or_none(piece.layers[0])])
+        converted = self._convert([piece for piece in pieces if piece.layers[0] not in lstms])
         members: list[list[Layer]] = [[] for _ in groups]
         for (id, _), piece in zip(runs, pieces, strict=True):
-            if lstm := lstm_or_none(piece.layers[0]):
+            if lstm := lstms.get(piece.layers[0]):
                 members[id] += recurrent.lstm_layers(
                     self._outline.calls[lstm], *piece.inputs, *piece.outputs
                 )
@@ -185,6 +180,14 @@ class KerasSource(Source):
                 members[id] += converted[piece]
         graph, group_of = join(self.outline, members)
         return Lowered(Model(graph, graph), group_of, keeps_state=is_stateful)
+
+    def _own_lstms(self, group: Graph) -> list[Layer]:
+        """Those that become TFLite's operator. Each is a piece, which no mask can pass."""
+        return [
+            layer
+            for layer, mask in zip(group.layers, spanning_states(group), strict=True)
+            if not (mask or layer.states) and recurrent.is_plain_lstm(self._outline.calls[layer])
+        ]
 
     def _convert(self, pieces: Sequence[Graph]) -> dict[Graph, list[Layer]]:
         """Each piece's layers, reading and writing the outline's own tensors."""
@@ -221,7 +224,7 @@ class KerasSource(Source):
             )
             holder.used = list(function.variables)
             content = tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
-        graph = model_of(content, Path(self.outline.name)).graph
+        graph = without_index_wrapping(model_of(content, Path(self.outline.name)).graph)
         if graph.subgraphs:
             raise UnsupportedError(f"{self.outline.name} has a loop or a condition in it. {advice}")
         named = {tensor.name: tensor for tensor in graph.tensors()}
