@@ -173,6 +173,54 @@ def test_an_embedding_runs_on_a_board(library, tmp_path):
 
 
 @BOTH
+def test_layers_act_as_in_predict(library, tmp_path):
+    layers = library.layers
+
+    class DoubledInTraining(layers.Layer):
+        def call(self, x, training=True):
+            return x * 2 if training else x
+
+    augmented = library.Sequential([layers.RandomFlip(), layers.RandomBrightness(0.2)])
+    parts = [augmented, layers.RandomZoom(0.2), DoubledInTraining(), layers.Conv2D(2, 3)]
+    model = library.Sequential([library.Input((6, 6, 1)), *parts])
+    data = np.random.default_rng(0).normal(size=(2, 6, 6, 1)).astype(np.float32)
+    result = mcusplit.run(model, ["host"], tmp_path, inputs=data)
+    expected = model.predict(data, verbose=0)
+    np.testing.assert_allclose(real_outputs(result, tmp_path)[0], expected, atol=1e-5)
+    np.testing.assert_allclose(mcusplit.segment(model)(data[0]), expected[:1], atol=1e-5)
+
+
+def test_an_lstm_with_nothing_but_dropout_around_it(tmp_path):
+    model = keras.Sequential([keras.Input((3, 2)), keras.layers.LSTM(2), keras.layers.Dropout(0.5)])
+    data = np.ones((1, 3, 2), np.float32)
+    (content,) = mcusplit.segment(model).save(lambda _, content: content)
+    (tmp_path / "lstm.tflite").write_bytes(content)
+    ours = mcusplit.segment(tmp_path / "lstm.tflite")(data)
+    np.testing.assert_allclose(ours, model(data), atol=1e-6)
+
+
+@BOTH
+def test_layers_that_repeat_or_reverse_run_on_a_board(library, tmp_path):
+    layers = library.layers
+    parts = [
+        layers.UpSampling2D((2, 3)),
+        library.Sequential([layers.UpSampling2D()]),
+        layers.Flatten(),
+        layers.Dense(3),
+        layers.RepeatVector(2),
+        layers.UpSampling1D(),
+        layers.Bidirectional(layers.SimpleRNN(2, return_sequences=True)),
+    ]
+    model = library.Sequential([library.Input((2, 2, 2)), *parts])
+    data = np.random.default_rng(0).normal(size=(4, 2, 2, 2)).astype(np.float32)
+    result = mcusplit.run(model, ["host"], tmp_path, inputs=data, calibration=data)
+    assert (result.ok, result.reference) == (True, "tflite-micro")
+    np.testing.assert_allclose(real_outputs(result, tmp_path)[0], model(data), atol=0.06)
+    first = load_model(tmp_path / "reference.tflite").graph.layers[0]
+    assert first.operator == "RESIZE_NEAREST_NEIGHBOR"
+
+
+@BOTH
 def test_no_cut_loses_a_mask(library, tmp_path):
     layers = library.layers
     y = source = library.Input((6,), dtype="int32")

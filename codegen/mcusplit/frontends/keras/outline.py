@@ -1,5 +1,7 @@
 """Lists the calls that make up a Keras model, and replays any of them on other tensors."""
 
+import functools
+import inspect
 import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -10,6 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcusplit.errors import InputError
+from mcusplit.frontends.keras.loading import major_version_of
 from mcusplit.frontends.source import Loading
 from mcusplit.graph import FLOAT32, Graph, Layer, Tensor
 
@@ -66,12 +69,25 @@ def _substitute(structure: Any, values: Mapping[int, Any]) -> Any:
     return values.get(id(structure), structure)
 
 
+def predicting(call: Call) -> Any:
+    """The call as `model.predict` makes it. Left to themselves, augmentation layers would train."""
+    operation = call.operation
+    if not hasattr(operation, "trainable"):  # A bare operator.
+        return operation
+    leading = list(inspect.signature(operation.call).parameters)[: len(call.arguments[0])]
+    mode = {} if "training" in leading else {"training": False}
+    # Keras 2 keeps a mode that the model's author gave, and Keras 3 overrules it.
+    if major_version_of(operation) == 2:
+        return functools.partial(operation, **mode)
+    return lambda *positional, **keywords: operation(*positional, **keywords | mode)
+
+
 def _replay(
-    calls: Sequence[Call], values: dict[int, Any], stand_in: Callable[[Call], Any] | None = None
+    calls: Sequence[Call], values: dict[int, Any], stand_in: Callable[[Call], Any] = predicting
 ) -> None:
     for call in calls:
         positional, keywords = _substitute(call.arguments, values)
-        results = (stand_in(call) if stand_in else call.operation)(*positional, **keywords)
+        results = stand_in(call)(*positional, **keywords)
         values.update(zip(map(id, call.outputs), tf.nest.flatten(results), strict=True))
 
 
@@ -147,7 +163,7 @@ class Outline:
         self.graph = Graph(name, layers, next(ends), next(ends))
 
     def replay(
-        self, group: Graph, inputs: Sequence[Any], stand_in: Callable[[Call], Any] | None = None
+        self, group: Graph, inputs: Sequence[Any], stand_in: Callable[[Call], Any] = predicting
     ) -> list[Any]:
         values = {
             self._keys[tensor]: value for tensor, value in zip(group.inputs, inputs, strict=True)

@@ -11,15 +11,15 @@ import tensorflow as tf
 
 from mcusplit.errors import UnsupportedError
 from mcusplit.frontends.keras import recurrent
-from mcusplit.frontends.keras.indices import without_index_wrapping
 from mcusplit.frontends.keras.loading import (
     calling_keras,
     keras_module,
     load_keras,
     major_version_of,
 )
-from mcusplit.frontends.keras.outline import Call, Outline
+from mcusplit.frontends.keras.outline import Call, Outline, predicting
 from mcusplit.frontends.keras.quiet import quietly
+from mcusplit.frontends.keras.rewrites import for_boards
 from mcusplit.frontends.model import Model, model_of
 from mcusplit.frontends.source import Loading, Lowered, Runner, Source
 from mcusplit.frontends.tflite.reader import read_signature
@@ -104,7 +104,9 @@ class KerasSource(Source):
             inputs = [tf.constant(arrays[tensor.name]) for tensor in group.inputs]
             with quietly():
                 recurrent.reset_states(model)
-                results = tf.nest.flatten(model(inputs if len(inputs) > 1 else inputs[0]))
+                results = tf.nest.flatten(
+                    model(inputs if len(inputs) > 1 else inputs[0], training=False)
+                )
                 recurrent.reset_states(model)
             return {
                 tensor.name: np.asarray(each)
@@ -143,19 +145,9 @@ class KerasSource(Source):
                     outputs if len(outputs) > 1 else outputs[0],
                     name=group.name,
                 )
-                nested = (
-                    each
-                    for layer in part._flatten_layers()
-                    for each in getattr(layer, "operations", ())
-                )
-                fits_h5 = all(isinstance(each, keras.layers.Layer) for each in nested)
-                paths.append(folder / f"{group.name}.{'h5' if fits_h5 else 'keras'}")
-                part.save(str(paths[-1]))
-            if not fits_h5:
-                notice(
-                    f"{group.name} has operators that Keras 3 cannot read from .h5, so it is "
-                    "a .keras file."
-                )
+                paths.append(_save(part, folder / group.name, keras))
+            if paths[-1].suffix != ".h5":
+                notice(f"{group.name} has parts that .h5 cannot hold, so it is a .keras file.")
         return paths
 
     def lower(self, groups: Sequence[Graph]) -> Lowered:
@@ -198,10 +190,13 @@ class KerasSource(Source):
             return f"{piece.name}_{side}_{index}"
 
         def all_pieces(**inputs: Any) -> dict[str, Any]:
-            outputs: dict[str, Any] = {}
+            # Pieces may be all dropout, and a file needs a layer.
+            outputs: dict[str, Any] = {"ballast_out": -inputs["ballast"]}
             for piece in pieces:
                 results = self._outline.replay(
-                    piece, [inputs[key(piece, "in", i)] for i in range(len(piece.inputs))]
+                    piece,
+                    [inputs[key(piece, "in", i)] for i in range(len(piece.inputs))],
+                    _for_conversion,
                 )
                 outputs |= {key(piece, "out", index): each for index, each in enumerate(results)}
             return outputs
@@ -210,7 +205,7 @@ class KerasSource(Source):
             key(p, "in", i): tf.TensorSpec(t.shape, t.dtype, key(p, "in", i))
             for p in pieces
             for i, t in enumerate(p.inputs)
-        }
+        } | {"ballast": tf.TensorSpec([1], tf.float32, "ballast")}
         advice = "Replace the layer that needs it; docs/operators.md lists what runs."
         with (
             quietly(),
@@ -224,7 +219,7 @@ class KerasSource(Source):
             )
             holder.used = list(function.variables)
             content = tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
-        graph = without_index_wrapping(model_of(content, Path(self.outline.name)).graph)
+        graph = for_boards(model_of(content, Path(self.outline.name)).graph)
         if graph.subgraphs:
             raise UnsupportedError(f"{self.outline.name} has a loop or a condition in it. {advice}")
         named = {tensor.name: tensor for tensor in graph.tensors()}
@@ -243,6 +238,29 @@ class KerasSource(Source):
             )
             for piece in pieces
         }
+
+
+def _save(model: Any, stem: Path, keras: Any) -> Path:
+    nested = (each for x in model._flatten_layers() for each in getattr(x, "operations", ()))
+    if all(isinstance(each, keras.layers.Layer) for each in nested):
+        try:
+            model.save(str(stem.with_suffix(".h5")))
+            return stem.with_suffix(".h5")
+        except TypeError:  # Keras 3 cannot copy the settings of some of its own layers.
+            stem.with_suffix(".h5").unlink(missing_ok=True)
+    model.save(str(stem.with_suffix(".keras")))
+    return stem.with_suffix(".keras")
+
+
+def _for_conversion(call: Call) -> Any:
+    """Keras 3 enlarges an image by tiling it twice, which cannot run row by row."""
+    layer = call.operation
+    if type(layer) is keras_module(major_version_of(layer)).layers.UpSampling2D and (
+        layer.interpolation,
+        layer.data_format,
+    ) == ("nearest", "channels_last"):
+        return lambda x, **_: tf.image.resize(x, np.multiply(x.shape[1:3], layer.size), "nearest")
+    return predicting(call)
 
 
 def _piece_layers(
