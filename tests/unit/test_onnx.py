@@ -7,6 +7,7 @@ from onnx import TensorProto, helper
 from onnxruntime import quantization
 
 import mcusplit
+from mcusplit.errors import UnsupportedError
 from mcusplit.frontends import load_model
 from mcusplit.frontends.onnx.operators import CONVERTERS
 from mcusplit.ops import Reference
@@ -116,6 +117,14 @@ CASES = {
     "average without padding": lambda n, x: n.node(
         "AveragePool", x, kernel_shape=[3, 3], pads=[1] * 4
     ),
+    "average with automatic padding": lambda n, x: n.node(
+        "AveragePool", x, kernel_shape=[3, 2], auto_pad="SAME_UPPER", count_include_pad=1
+    ),
+    "empty axes": lambda n, x: n.node(
+        "ReduceSum",
+        n.node("ReduceSum", n.node("Abs", x), np.zeros(0, np.int64), noop_with_empty_axes=1),
+        np.zeros(0, np.int64),
+    ),
     "global pools": lambda n, x: n.node(
         "Flatten", n.node("Add", n.node("GlobalAveragePool", x), n.node("GlobalMaxPool", x))
     ),
@@ -135,6 +144,14 @@ CASES = {
         "",
         "",
         [1, 6, 16, 30],
+        coordinate_transformation_mode="asymmetric",
+        nearest_mode="floor",
+    ),
+    "a third, rounded down": lambda n, x: n.node(
+        "Resize",
+        x,
+        "",
+        [1, 1, 1, 0.33333],
         coordinate_transformation_mode="asymmetric",
         nearest_mode="floor",
     ),
@@ -185,6 +202,32 @@ def test_an_import_agrees_with_onnxruntime_in_float_and_int8(name, tmp_path):
     )
     rounded = run_imported(*imported(path, tmp_path, calibration=samples), samples)
     assert np.sqrt(np.square(rounded - expected).mean() / np.square(expected).mean()) < 0.08
+
+
+REFUSED = {
+    "differs from row to row": lambda n: n.node(
+        "Gemm", n.node("Reshape", "x", [24, 10]), n.weights(10, 24), n.weights(24, 1)
+    ),
+    "gives no whole size": lambda n: n.node("Resize", "x", "", [1, 1, 1.3, 1.5], mode="linear"),
+    "shrinks an axis to 1": lambda n: n.node(
+        "Resize",
+        "x",
+        "",
+        "",
+        [1, 3, 1, 5],
+        mode="linear",
+        coordinate_transformation_mode="pytorch_half_pixel",
+    ),
+    "more axes than its base": lambda n: n.node("Pow", "x", np.full((1,) * 5, 2.0)),
+}
+
+
+@pytest.mark.parametrize("reason", REFUSED)
+def test_a_node_that_would_be_imported_wrongly_is_named(reason, tmp_path):
+    net = OnnxBuilder(3, 8, 10)
+    REFUSED[reason](net)
+    with pytest.raises(UnsupportedError, match=rf"node \d .*{reason}"):
+        imported(net.save(tmp_path), tmp_path)
 
 
 def test_every_converter_has_a_case():

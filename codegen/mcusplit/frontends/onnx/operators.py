@@ -96,6 +96,10 @@ def _clip(importer: Importer, node: Node) -> Value:
 def _power(importer: Importer, node: Node) -> Value:
     exponent = np.ravel(importer.array(node, 1, "exponent")).tolist()
     require(exponent in ([2], [0.5]), "has an exponent other than 2 or 0.5")
+    require(
+        importer.output_shape(node) == importer.trace[node.inputs[0]].shape,
+        "has an exponent with more axes than its base",
+    )
     return _apply(importer, "SQUARE" if exponent == [2] else "SQRT", importer.raw(node.inputs[0]))
 
 
@@ -203,12 +207,12 @@ def _matrix_product(importer: Importer, node: Node) -> Value:
         if settings.get("alpha", 1) == 1
         else None
     )
-    bias = np.ravel(importer.array(node, 2, "bias", 0)) * settings.get("beta", 1)
-    require(bias.size in (1, len(weights)), "has a bias that differs from row to row")
+    bias = np.atleast_2d(importer.array(node, 2, "bias", 0)) * settings.get("beta", 1)
+    require(len(bias) == 1, "has a bias that differs from row to row")
     inputs = [
         value.tensor,
         importer.constant(weights, FLOAT32, trained),
-        importer.constant(np.broadcast_to(bias, len(weights)), FLOAT32),
+        importer.constant(np.broadcast_to(bias[0], len(weights)), FLOAT32),
     ]
     return Value(
         importer.emit(
@@ -244,15 +248,11 @@ def _transpose(importer: Importer, node: Node) -> Value:
 def _reduce(importer: Importer, node: Node) -> Value:
     value = importer.value(node.inputs[0])
     rank, keeps = len(value.axes), bool(node.settings.get("keepdims", 1))
-    require(
-        not node.settings.get("noop_with_empty_axes") or len(node.inputs) > 1, "reduces nothing"
-    )
-    named = {
-        int(axis) % rank
-        for axis in importer.array(
-            node, 1, "axes", range(2 * node.operator.startswith("Global"), rank)
-        )
-    }
+    named = {int(axis) % rank for axis in importer.array(node, 1, "axes", ())}
+    if not named:
+        if node.settings.get("noop_with_empty_axes"):
+            return value
+        named = set(range(2 * node.operator.startswith("Global"), rank))
     left = [axis for axis in value.axes if keeps or axis not in named]
     axes = tuple(sorted(left).index(axis) for axis in left)
     inputs = [value.tensor, importer.constant(sorted(map(value.axes.index, named)))]

@@ -46,22 +46,28 @@ class _Geometry:
             None if mode == "SAME_UPPER" else two(node.settings.get("pads", [0, 0]), 0),
         )
 
+    def _overhang(self, axis: int) -> int:
+        """How far the windows reach beyond the image, on both sides together."""
+        reach = (self.kernel[axis] - 1) * self.dilations[axis] + 1
+        last_start = (self.output_shape[axis + 1] - 1) * self.strides[axis]
+        return last_start + reach - self.image.shape[axis + 1]
+
+    def _centred(self, axis: int) -> int:
+        return max(self._overhang(axis), 0) // 2
+
+    def borders(self) -> Borders:
+        """All the padding that the windows touch."""
+        leading = self.leading or [self._centred(0), self._centred(1)]
+        return [(n, max(self._overhang(axis) - n, 0)) for axis, n in enumerate(leading)]
+
     def padding(self) -> tuple[int, Borders]:
         """TFLite's padding mode, and the borders that must be added first for it to agree."""
-        borders, is_same = [], True
-        for axis in (0, 1):
-            inputs, outputs, stride = (
-                self.image.shape[axis + 1],
-                self.output_shape[axis + 1],
-                self.strides[axis],
-            )
-            overhang = (
-                (outputs - 1) * stride + (self.kernel[axis] - 1) * self.dilations[axis] + 1 - inputs
-            )
-            before = max(overhang, 0) // 2 if self.leading is None else self.leading[axis]
-            borders.append((before, max(overhang - before, 0)))
-            is_same &= outputs == -(-inputs // stride) and before == max(overhang, 0) // 2
-        return (SAME, [(0, 0)] * 2) if is_same else (VALID, borders)
+        is_same = all(
+            self.output_shape[axis + 1] == -(-self.image.shape[axis + 1] // self.strides[axis])
+            and before == self._centred(axis)
+            for axis, (before, _) in enumerate(self.borders())
+        )
+        return (SAME, [(0, 0)] * 2) if is_same else (VALID, self.borders())
 
     def padded(self, importer: Importer, borders: Borders, value: float = 0) -> Tensor:
         if not any(map(any, borders)):
@@ -149,14 +155,13 @@ def pool(importer: Importer, node: Node) -> Value:
     mode, borders = shape.padding()
     if node.operator == "MaxPool":
         operator, image = "MAX_POOL_2D", shape.padded(importer, borders, -np.inf)
-    elif node.settings.get("count_include_pad") and any(pads := node.settings.get("pads", ())):
+    elif node.settings.get("count_include_pad") and (
+        shape.leading is None or any(node.settings.get("pads", ()))
+    ):
         require(
             not node.settings.get("ceil_mode"), "both counts its padding and rounds its size up"
         )
-        borders = [(0, 0)] * (2 - len(pads) // 2) + list(
-            zip(pads[: len(pads) // 2], pads[len(pads) // 2 :], strict=True)
-        )
-        operator, image, mode = "AVERAGE_POOL_2D", shape.padded(importer, borders), VALID
+        operator, image, mode = "AVERAGE_POOL_2D", shape.padded(importer, shape.borders()), VALID
     else:
         require(not any(map(any, borders)), "leaves uneven padding out of its average")
         operator, image = "AVERAGE_POOL_2D", shape.image
@@ -169,6 +174,18 @@ def pool(importer: Importer, node: Node) -> Value:
         node,
         importer.emit(operator, [image], shape.output_shape, "Pool2DOptions", **options),
     )
+
+
+def _scales_match_sizes(importer: Importer, node: Node, *, floors: bool) -> bool:
+    """ONNX places its samples by the stated scales, and TFLite by the ratio of the sizes."""
+    scales = importer.array(node, 2 if importer.opset >= 11 else 1, "scales", ())
+    for axis, scale in zip(node.settings.get("axes", range(4)), scales, strict=False):
+        old, new = importer.trace[node.inputs[0]].shape[axis], importer.output_shape(node)[axis]
+        places = np.arange(new)
+        picks_alike = floors and np.array_equal(np.floor(places / scale), places * old // new)
+        if not (picks_alike or np.isclose(scale, new / old, 1e-6, 0)):
+            return False
+    return True
 
 
 def resize(importer: Importer, node: Node) -> Value:
@@ -198,6 +215,15 @@ def resize(importer: Importer, node: Node) -> Value:
     require(
         (is_nearest or is_linear) and (shape[0], shape[3]) == (image.shape[0], image.shape[3]),
         f"resizes as {mode} with {placing}",
+    )
+    require(
+        placing == "align_corners" or _scales_match_sizes(importer, node, floors=is_nearest),
+        "has a scale that gives no whole size; state the sizes instead",
+    )
+    require(
+        placing != "pytorch_half_pixel"
+        or all(new > 1 or old == 1 for new, old in zip(shape, image.shape, strict=True)),
+        "shrinks an axis to 1 with pytorch_half_pixel",
     )
     operator, table = (
         ("RESIZE_BILINEAR", "ResizeBilinearOptions")
