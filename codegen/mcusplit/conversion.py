@@ -1,6 +1,5 @@
 """From a source and the user's choices to a model in groups: convert, check, quantise."""
 
-import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,7 @@ from mcusplit.compression import CompressionReport
 from mcusplit.cutting import Grouping, fusions
 from mcusplit.errors import ConversionError, InputError, UnsupportedError
 from mcusplit.frontends import Lowered, Model, Source
-from mcusplit.graph import Array, Graph, Layer, regroup
+from mcusplit.graph import Array, Graph, Layer, Tensor, regroup
 from mcusplit.ops import Reference
 from mcusplit.progress import Progress, notice
 from mcusplit.quantization import (
@@ -32,6 +31,7 @@ from mcusplit.samples import (
     load_samples,
     seeded_samples,
 )
+from mcusplit.samples.seeded import plain_samples
 from mcusplit.simplify import fold_constants
 
 State = Literal["keep", "reset"]
@@ -89,9 +89,7 @@ def convert(
     if is_imported:
         graph = fold_constants(model.graph)
         model = Model(graph, graph)
-        # `split` can write layers that nothing here runs; for firmware they are refused later.
-        with contextlib.suppress(UnsupportedError):
-            _check_import(source, graph, format)
+        _check_import(source, graph, format)
         progress("Converting", 1, 1)
     options.preprocessing.check(model.graph)
     state = options.state or ("reset" if lowered.keeps_state is False else "keep")
@@ -151,17 +149,27 @@ def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph
     return regroup(graph, members, grouping.groups[0].name.split("_")[0])
 
 
+def _run_once(source: Source, graph: Graph) -> tuple[Mapping[Tensor, Array], list[Array] | None]:
+    """A sample, and the converted graph's outputs for it if anything here can run that."""
+    try:
+        (sample,) = seeded_samples(graph, 1)
+        values = Reference(graph, estimates=True).run(sample)
+    except UnsupportedError:
+        (sample,) = plain_samples(graph, 1)
+        return sample, source.run_converted(graph, sample)
+    return sample, [values[t] if t.data is None else t.data for t in graph.outputs]
+
+
 def _check_import(source: Source, graph: Graph, format: SampleFormat) -> None:
-    (sample,) = seeded_samples(graph, 1)
-    ours = Reference(graph, estimates=True).run(sample)
+    sample, ours = _run_once(source, graph)
+    if ours is None:
+        return  # `split` can write layers that nothing runs; for firmware they are refused later.
     theirs = source.runner(source.outline)(
         {t.name: format.in_source_layout(t.name, sample[t][None])[0] for t in graph.inputs}
     )
     rounds = any(layer.operator == "QUANTIZE" for layer in graph.layers)
-    for tensor, original in zip(graph.outputs, source.outline.outputs, strict=True):
-        own = format.in_source_layout(
-            tensor.name, (ours[tensor] if tensor.data is None else tensor.data)[None]
-        )[0]
+    for tensor, values, original in zip(graph.outputs, ours, source.outline.outputs, strict=True):
+        own = format.in_source_layout(tensor.name, values[None])[0]
         if (error := relative_difference(own, theirs[original.name])) > (
             ROUNDING_IMPORT_TOLERANCE if rounds else IMPORT_TOLERANCE
         ):

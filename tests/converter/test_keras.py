@@ -1,5 +1,6 @@
 import json
 import sys
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -8,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 import mcusplit
-from mcusplit.errors import InputError
+from mcusplit.errors import ConversionError, InputError
 from mcusplit.frontends import load_model
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, shared_file
@@ -256,6 +257,19 @@ def test_a_mask_passes_an_lstm_of_another_branch(library):
     interpreter.invoke()
     ours = interpreter.get_tensor(interpreter.get_output_details()[0]["index"])
     np.testing.assert_allclose(ours, model(arrays), atol=1e-6)
+
+
+def test_a_conversion_that_only_tflm_runs_is_checked_too(tmp_path, monkeypatch):
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(3, activation="softplus")])
+    mcusplit.split(model, tmp_path / "right", verify=False)
+
+    def without_the_logarithm(graph):
+        layers = (replace(x, operator="SIN") if x.operator == "LOG" else x for x in graph.layers)
+        return replace(graph, layers=tuple(layers))
+
+    monkeypatch.setattr("mcusplit.frontends.keras.source.for_boards", without_the_logarithm)
+    with pytest.raises(ConversionError, match="differs from the original"):
+        mcusplit.split(model, tmp_path / "wrong", verify=False)
 
 
 def test_a_cut_before_batch_normalization_is_kept_with_a_warning(tmp_path, caplog):

@@ -104,9 +104,9 @@ class Diagnosis:
         return None
 
     def _lack_of_points(self, device: DevicePlan) -> str | None:
-        if device.board.backend == "tflm":
-            return "TFLM does not show its layers. Narrow the group down with --split-at."
-        return None
+        if any(self.rig.plan.groups[id].trace_points for id in device.groups):
+            return None
+        return "Its back end shows no layers here. Narrow the group down with --split-at."
 
     def _reproduced(self, difference: Difference) -> Difference:
         """Named for its content, so that it replaces no other."""

@@ -141,7 +141,7 @@ class CostModel:
     def loop_overhead(self, step: Step, row_form: Step) -> int:
         """How many more instructions the step takes, called once for each row of this form."""
         calls, more = row_form.rows, 0
-        if row_form.kernel != step.kernel and row_form.kernel.name != "accumulate":
+        if row_form.kernel != step.kernel and not row_form.kernel.accumulates:
             more = self.instructions(row_form) - self.instructions(step)
         # Compressed weights are expanded again for each row.
         expansion = {k: n for k, n in work_terms(row_form).items() if k.startswith("expanded")}

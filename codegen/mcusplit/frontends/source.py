@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcusplit.errors import InputError
 from mcusplit.frontends.model import Model
-from mcusplit.graph import Array, Graph, Layer
+from mcusplit.graph import Array, Graph, Layer, Tensor
 from mcusplit.ops import Reference, Unsupported, interpret
 
 Runner = Callable[[Mapping[str, Array]], dict[str, Array]]
@@ -84,6 +84,10 @@ class Source(ABC):
     def blocks_fusion(self, first: Layer, second: Layer) -> bool:
         """Whether a cut between these neighbours keeps apart what would be one layer."""
         return False
+
+    def run_converted(self, graph: Graph, sample: Mapping[Tensor, Array]) -> list[Array] | None:
+        """The outputs of a graph that mcusplit cannot run, if the source's framework can."""
+        return None
 
     def save_groups(self, groups: Sequence[Graph], folder: Path) -> list[Path]:
         """Writes each group in the source's own format, and returns the files in order."""

@@ -110,7 +110,7 @@ def _access(
             table.values.reshape(-1, 3)[calls % outputs, :2] + (calls // outputs * inputs)[:, None]
         )
         return of_rows(pairs, step.rows // outputs * inputs, Fraction(inputs, outputs), 2, 2)
-    accumulates = step.kernel.name == "accumulate"
+    accumulates = step.kernel.accumulates
     if not window or name == ("input" if accumulates else "output"):
         return of_rows(calls, step.rows, Fraction(1))
 

@@ -121,8 +121,17 @@ class Kernel:
         return self.parameters[0][1] != "output"
 
     @property
+    def pulls_input(self) -> bool:
+        return self.name == "pull"
+
+    @property
+    def accumulates(self) -> bool:
+        """It adds each row of its input to sums, and writes its output after the last."""
+        return self.name == "accumulate"
+
+    @property
     def may_fail(self) -> bool:
-        return self.is_check or self.name == "pull"
+        return self.is_check or self.pulls_input
 
     def routines(self) -> Iterator[Routine]:
         return (value for _, value in self.description.leaves() if isinstance(value, Routine))

@@ -104,9 +104,11 @@ OPERATORS: dict[str, Operator] = {
     "UNPACK": Operator(movement.unpack),
 }
 
+_FROM_KERAS = "for Embedding, UpSampling or RepeatVector, give mcusplit the Keras model itself"
 _WAYS_OUT = {
     "WHILE": "give mcusplit the Keras model itself, or build the recurrent layer with unroll=True",
     "TFLite_Detection_PostProcess": "export the detector without it, and decode boxes in your own code",
+    **dict.fromkeys(("SELECT", "TILE"), _FROM_KERAS),
     "GELU": "use swish or ReLU instead",
 }
 

@@ -66,7 +66,7 @@ class Schedule:
     @property
     def pull(self) -> Step | None:
         """The step that asks for a streamed input."""
-        return next((step for step in self.steps if step.kernel.name == "pull"), None)
+        return next((step for step in self.steps if step.kernel.pulls_input), None)
 
     @cached_property
     def last_writers(self) -> dict[Tensor, Step]:

@@ -1,5 +1,6 @@
 """A Keras model as a source."""
 
+import contextlib
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -22,6 +23,7 @@ from mcusplit.frontends.keras.quiet import quietly
 from mcusplit.frontends.keras.rewrites import for_boards
 from mcusplit.frontends.model import Model, model_of
 from mcusplit.frontends.source import Loading, Lowered, Runner, Source
+from mcusplit.frontends.tflite import write_tflite
 from mcusplit.frontends.tflite.reader import read_signature
 from mcusplit.graph import Array, Graph, Layer, Tensor, regroup
 from mcusplit.graph.cuts import spanning_states
@@ -88,6 +90,16 @@ class KerasSource(Source):
                 load_keras(path, self._major_version, replace(self._loading, allow_code=True)),
                 group,
             )
+
+    def run_converted(self, graph: Graph, sample: Mapping[Tensor, Array]) -> list[Array] | None:
+        with quietly(), contextlib.suppress(RuntimeError, ValueError):
+            interpreter = tf.lite.Interpreter(model_content=write_tflite(graph))
+            interpreter.allocate_tensors()
+            for tensor, details in zip(graph.inputs, interpreter.get_input_details(), strict=True):
+                interpreter.set_tensor(details["index"], sample[tensor])
+            interpreter.invoke()
+            return [interpreter.get_tensor(x["index"]) for x in interpreter.get_output_details()]
+        return None
 
     def _classes(self) -> dict[str, type]:
         found = {type(layer) for layer in self._model._flatten_layers()}
