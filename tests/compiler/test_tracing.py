@@ -1,5 +1,6 @@
 """Faults planted in generated C, and what `verify` says about them."""
 
+import json
 import re
 import subprocess
 import sys
@@ -59,6 +60,16 @@ def test_the_layer_with_the_wrong_weights_is_found_in_a_split_model(layer, devic
         again = mcusplit.verify(out, **{option[2:]: found["reproducer"]}, trace=False)
         assert again.samples == 1
         assert again.devices[device].difference.values_differing == found["values_differing"]
+
+
+def test_no_layer_is_called_right_where_none_was_traced(tmp_path):
+    out = planted(
+        convolutions().save(tmp_path), tmp_path, ["host"], 0, lambda c: flip_weights(c, 0)
+    )
+    plan = json.loads((out / "plan.json").read_text())
+    plan["groups"][0]["trace_points"] = []  # As with TFLM.
+    (out / "plan.json").write_text(json.dumps(plan))
+    assert "shows no layers" in mcusplit.verify(out, samples=1).devices[0].difference.untraced
 
 
 def test_it_says_how_many_values_differ_by_how_much_and_where(tmp_path):

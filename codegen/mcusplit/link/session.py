@@ -181,19 +181,9 @@ class Session:
 
     def stream(self, group: GroupPlan, values: Array) -> Pending:
         """Runs a group that asks for its input as it goes, to the end."""
-        pending = self.channel.send(
-            self.device.address,
-            Request.INVOKE,
-            GROUP.pack(group.id),
-            reply_bytes=TICK_BYTES,
-            work_seconds=self._work_seconds(group),
-            feed=self._pieces(group.inputs[0], values, OFFSET.size),
-        )
+        pending = self._invoke(group, feed=self._pieces(group.inputs[0], values, OFFSET.size))
         self._wait(pending)
         return pending
-
-    def _work_seconds(self, group: GroupPlan) -> float:
-        return group.work / self.device.board.slowest_macs_per_second
 
     def push(self, route: Route) -> None:
         """Has this device write one of its outputs to a board further down the chain."""
@@ -205,16 +195,25 @@ class Session:
 
     def start(self, group: GroupPlan, last_write: bytes | None = None) -> Pending:
         """With the last of the inputs, the answer also brings the first of the outputs."""
+        pending = self._invoke(group, last_write)
+        self.channel.wait(pending, until_started=True)
+        return pending
+
+    def _invoke(
+        self,
+        group: GroupPlan,
+        last_write: bytes | None = None,
+        feed: dict[int, bytes] | None = None,
+    ) -> Pending:
         first_bytes = group.outputs[0].size_bytes if last_write and group.outputs else 0
-        pending = self.channel.send(
+        return self.channel.send(
             self.device.address,
             Request.RUN if last_write else Request.INVOKE,
             last_write or GROUP.pack(group.id),
             reply_bytes=TICK_BYTES + min(first_bytes, self._capacity_bytes - PLACE.size),
-            work_seconds=self._work_seconds(group),
+            work_seconds=group.work / self.device.board.slowest_macs_per_second,
+            feed=feed,
         )
-        self.channel.wait(pending, until_started=True)
-        return pending
 
     def finish(self, pending: Pending) -> Finished:
         return Finished(self._payload(pending), time.monotonic() - pending.sent_at, pending.traced)
