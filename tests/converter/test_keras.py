@@ -267,7 +267,7 @@ def test_a_conversion_that_only_tflm_runs_is_checked_too(tmp_path, monkeypatch):
         layers = (replace(x, operator="SIN") if x.operator == "LOG" else x for x in graph.layers)
         return replace(graph, layers=tuple(layers))
 
-    monkeypatch.setattr("mcusplit.frontends.keras.source.for_boards", without_the_logarithm)
+    monkeypatch.setattr("mcusplit.frontends.keras.lowering.for_boards", without_the_logarithm)
     with pytest.raises(ConversionError, match="differs from the original"):
         mcusplit.split(model, tmp_path / "wrong", verify=False)
 
