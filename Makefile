@@ -1,7 +1,7 @@
 # Each target installs what it needs on Debian or Ubuntu; see scripts/setup.sh.
 BIN := .venv/bin
-# Hundreds of projects compile the same link and ports.
-PYTEST := PATH="/usr/lib/ccache:$$PATH" CCACHE_DIR="$(CURDIR)/.compiler_cache" CCACHE_MAXSIZE=500M $(BIN)/pytest -q -n auto --dist worksteal
+# Hundreds of projects compile the same link and ports. Each core has a worker, so BLAS needs no threads.
+PYTEST := OPENBLAS_NUM_THREADS=1 PATH="/usr/lib/ccache:$$PATH" CCACHE_DIR="$(CURDIR)/.compiler_cache" CCACHE_MAXSIZE=500M $(BIN)/pytest -q -n auto --dist worksteal
 C_FILES = $(shell find firmware tests -name '*.[ch]' -o -name '*.cpp')
 
 .PHONY: demo test test-slow lint format docs benchmark costs lock setup setup-dev
