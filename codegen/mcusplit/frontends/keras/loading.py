@@ -53,6 +53,10 @@ def keras_module(major_version: int) -> Any:
     return importlib.import_module("keras" if major_version == 3 else "tf_keras")
 
 
+def is_layer(operation: Any) -> bool:
+    return isinstance(operation, keras_module(major_version_of(operation)).layers.Layer)
+
+
 def load_keras(path: Path, major_version: int, loading: Loading) -> Any:
     keras = keras_module(major_version)
     with calling_keras(

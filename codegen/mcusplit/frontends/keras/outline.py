@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from mcusplit.errors import InputError
-from mcusplit.frontends.keras.loading import major_version_of
+from mcusplit.frontends.keras.loading import is_layer, major_version_of
 from mcusplit.frontends.source import Loading
 from mcusplit.graph import FLOAT32, Graph, Layer, Tensor
 
@@ -72,7 +72,7 @@ def _substitute(structure: Any, values: Mapping[int, Any]) -> Any:
 def predicting(call: Call) -> Any:
     """The call as `model.predict` makes it. Left to themselves, augmentation layers would train."""
     operation = call.operation
-    if not hasattr(operation, "trainable"):  # A bare operator.
+    if not is_layer(operation):
         return operation
     leading = list(inspect.signature(operation.call).parameters)[: len(call.arguments[0])]
     mode = {} if "training" in leading else {"training": False}

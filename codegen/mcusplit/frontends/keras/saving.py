@@ -7,6 +7,7 @@ from typing import Any
 from mcusplit.frontends.keras import recurrent
 from mcusplit.frontends.keras.loading import (
     calling_keras,
+    is_layer,
     keras_module,
     major_version_of,
 )
@@ -24,11 +25,7 @@ def save_groups(model: Any, outline: Outline, groups: Sequence[Graph], folder: P
 
     def as_layer(call: Call) -> Any:
         name = type(call.operation).__name__
-        if (
-            isinstance(call.operation, keras.layers.Layer)
-            or name not in _OPERATORS_WITH_LAYERS
-            or len(call.inputs) != 2
-        ):
+        if is_layer(call.operation) or name not in _OPERATORS_WITH_LAYERS or len(call.inputs) != 2:
             return call.operation
         return lambda *operands: getattr(keras.layers, name)()(list(operands))
 
@@ -49,15 +46,15 @@ def save_groups(model: Any, outline: Outline, groups: Sequence[Graph], folder: P
                 outputs if len(outputs) > 1 else outputs[0],
                 name=group.name,
             )
-            paths.append(_save(part, folder / group.name, keras))
+            paths.append(_save(part, folder / group.name))
         if paths[-1].suffix != ".h5":
             notice(f"{group.name} has parts that .h5 cannot hold, so it is a .keras file.")
     return paths
 
 
-def _save(model: Any, stem: Path, keras: Any) -> Path:
+def _save(model: Any, stem: Path) -> Path:
     nested = (each for x in model._flatten_layers() for each in getattr(x, "operations", ()))
-    if all(isinstance(each, keras.layers.Layer) for each in nested):
+    if all(map(is_layer, nested)):
         try:
             model.save(str(stem.with_suffix(".h5")))
             return stem.with_suffix(".h5")

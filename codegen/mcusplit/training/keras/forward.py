@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from mcusplit.frontends.keras.loading import is_layer
 from mcusplit.graph import Array
 from mcusplit.training.keras.borrowing import replaced
-from mcusplit.training.keras.uses import Slot, Use, is_layer, kind_of
+from mcusplit.training.keras.uses import Slot, Use, kind_of
 from mcusplit.training.recording import LayerStep
 
 _ENDING_IN_ACTIVATION = (

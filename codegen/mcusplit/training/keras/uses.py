@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.frontends.keras.loading import keras_module, major_version_of
+from mcusplit.frontends.keras.loading import is_layer
 from mcusplit.frontends.keras.outline import calls_of
 from mcusplit.training.recording import RecordedLayer
 
@@ -87,10 +87,6 @@ def by_parameter(
         for index, value in enumerate(positional)
     }
     return arguments | {name: keywords[name] for name in (*declared, *keywords) if name in keywords}
-
-
-def is_layer(operation: Any) -> bool:
-    return isinstance(operation, keras_module(major_version_of(operation)).layers.Layer)
 
 
 def kind_of(operation: Any) -> str:
