@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 import mcusplit
-from mcusplit.errors import ConversionError, InputError
+from mcusplit.errors import ConversionError, InputError, UnsupportedError
 from mcusplit.frontends import load_model
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, shared_file
@@ -171,6 +171,13 @@ def test_an_embedding_runs_on_a_board(library, tmp_path):
     np.testing.assert_array_equal(real_outputs(result, tmp_path)[0], model(words))
     with pytest.raises(InputError, match="GATHER"):
         mcusplit.verify(tmp_path, inputs=-words)
+
+
+def test_a_users_own_handling_of_negative_indices_is_not_removed(tmp_path):
+    words = keras.Input((6,), dtype="int32")
+    rows = keras.layers.Embedding(50, 4)(keras.ops.where(words < 0, 0, words))
+    with pytest.raises(UnsupportedError, match="LESS"):
+        mcusplit.generate(keras.Model(words, rows), ["host"], tmp_path)
 
 
 @BOTH

@@ -24,25 +24,31 @@ def _without_index_wrapping(graph: Graph) -> list[Layer]:
     for layer in reversed(graph.layers):
         if layer.operator in _WRAPPING and needed.isdisjoint(layer.outputs):
             continue
-        indices = layer.inputs[1] if layer.operator == "GATHER" else None
-        if indices in writers and (plain := _unwrapped(writers[indices], writers)):
-            layer = rewire(layer, {indices: plain})
+        table, indices = layer.inputs if layer.operator == "GATHER" else (None, None)
+        if table and indices in writers:
+            rows = table.shape[layer.options.values.get("axis", 0)]
+            if plain := _unwrapped(writers[indices], writers, rows):
+                layer = rewire(layer, {indices: plain})
         needed.update(layer.activations)
         layers.append(layer)
     return layers[::-1]
 
 
-def _unwrapped(select: Layer, writers: Mapping[Tensor, Layer]) -> Tensor | None:
-    """The `x` of `where(x < 0, anything, x)`."""
+def _unwrapped(select: Layer, writers: Mapping[Tensor, Layer], rows: int) -> Tensor | None:
+    """The `x` of `where(x < 0, x + rows, x)`."""
     if select.operator not in _SELECTS:
         return None
-    condition, _, plain = select.inputs
-    less = writers.get(condition) if condition else None
-    if less is None or less.operator != "LESS" or less.inputs[0] is not plain:
-        return None
-    bound = less.inputs[1]
-    is_zero = bound and bound.data is not None and not bound.data.any()
-    return plain if is_zero and plain and plain.shape == select.outputs[0].shape else None
+    condition, wrapped, plain = select.inputs
+
+    def is_made_by(tensor: Tensor | None, operator: str, constant: int) -> bool:
+        layer = writers.get(tensor) if tensor else None
+        if layer is None or layer.operator != operator or layer.inputs[0] is not plain:
+            return False
+        second = layer.inputs[1]
+        return second is not None and second.data is not None and second.data.tolist() == constant
+
+    is_wrapping = is_made_by(condition, "LESS", 0) and is_made_by(wrapped, "ADD", rows)
+    return plain if is_wrapping else None
 
 
 def _as_gathers(layer: Layer) -> Iterator[Layer]:
