@@ -74,7 +74,7 @@ MCS_INLINE void mcs_accumulate_row(const mcs_accumulate_t *layer, mcs_index_t ro
             } else if (row > first) {
                 total.integer = MCS_WRITE(int32_t, sums, at);
             } else if (layer->takes_maximum && layer->is_reduction) {
-                total = mcs_fetch(&source, input, channel);
+                total = mcs_fetch(&source, input, left * channels + channel);
             } else if (layer->takes_maximum) {
                 total.integer = layer->clamp.low;
                 total.real = layer->clamp.real_low;

@@ -43,6 +43,7 @@ class Builder:
         self.dtype = dtype
         self.inputs, self.layers = [], []
         self.allows_other_judges = False
+        self.axis = None
         self._names = 0
 
     def pick(self, *choices):

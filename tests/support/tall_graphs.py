@@ -17,10 +17,11 @@ from mcusplit.frontends import load_model
 from mcusplit.graph import FLOAT32, INT8, INT16, split
 from mcusplit.ops.registry import TFLM
 from mcusplit.partition import Goal, place
-from support.builder import RELU, SAME, VALID, Builder, reach
+from support.builder import RELU, SAME, VALID, Builder
 from support.environment import SANITIZED_HOST
 from support.random_graphs import operators_for
 from support.random_layers import add_layer
+from support.random_layers.reductions import reduction
 
 MAX_ELEMENTS = 9000
 GRAPHS_PER_BUILD = 12
@@ -59,13 +60,8 @@ def wide_pool(net, x):
 
 def global_reduction(net, x):
     operator = net.pick(*sorted({"MEAN", "SUM", "REDUCE_MAX"} & {*operators_for(x.dtype, [TFLM])}))
-    x, axes = net.conv(x, 8), net.pick((1, 2), (1,))
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    gain = 8 if operator == "SUM" else 0.5
-    output = (
-        net.like(x, shape) if operator == "REDUCE_MAX" else net.activation(shape, gain * reach(x))
-    )
-    net.layer(operator, [x, net.constant(axes)], output, "ReducerOptions", keep_dims=True)
+    axes = net.pick((1, 2), (1,), (2,), (3,), (1, 3), (2, 3), (1, 2, 3))
+    reduction(net, net.conv(x, 8), operator, axes)
 
 
 def sequence(net, x):

@@ -16,6 +16,7 @@ from support.builder import Builder
 from support.environment import cli, shared_model
 from support.networks import bottlenecks, two_branches
 from support.planning import brute_force
+from support.random_layers.reductions import reduction
 from support.tall_graphs import grow_tall_graph
 
 
@@ -72,6 +73,19 @@ def test_the_replay_catches_a_planted_fault(fault):
     check_schedule(with_stage(schedule, lambda stage: {}))
     with pytest.raises(ScheduleError, match="is faulty"):
         check_schedule(with_stage(schedule, fault))
+
+
+def test_the_replay_catches_a_reduction_along_the_wrong_axis():
+    """Both read the same rows and write the same bytes, so every tag is in its place."""
+
+    def reducing(axes):
+        net = Builder()
+        reduction(net, net.conv(net.input(1, 30, 6, 1), 6), "REDUCE_MAX", axes)
+        return schedule_of(net.graph(), "host", optimize="ram")
+
+    schedule, other = reducing((1, 3)), reducing((1, 2)).loops[0].stages[1].step.kernel
+    with pytest.raises(ScheduleError, match="REDUCE_MAX.*made from other values"):
+        check_schedule(with_stage(schedule, lambda x: {"step": replace(x.step, kernel=other)}))
 
 
 def test_the_replay_catches_whole_tensors_that_overlap():

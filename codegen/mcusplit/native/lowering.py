@@ -7,7 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.graph import Graph, Layer, Tensor
-from mcusplit.native import accumulate, elementwise, portable  # noqa: F401 (elementwise registers its calls)
+from mcusplit.native import (
+    accumulate,
+    elementwise,  # noqa: F401 (it registers its calls)
+    portable,
+    reduction,
+)
 from mcusplit.native.rows import RowForm
 from mcusplit.native.step import Alias, Call, Step
 from mcusplit.native.tuned import tuned_call
@@ -75,18 +80,22 @@ class Lowering:
     def row_form(self, step: Step) -> RowForm | None:
         """How the step runs a row at a time among others, if it can."""
         if step not in self._row_forms:
-            call = (
-                self._row_call(step.layer, self._origins[step]) if step in self._origins else None
-            )
-            self._row_forms[step] = RowForm.of(
-                call.for_layer(step.layer) if call else in_rows(step)
-            )
+            in_loop = self._in_loop(step, self._origins.get(step))
+            self._row_forms[step] = in_loop and RowForm.of(in_loop)
         return self._row_forms[step]
 
-    def _row_call(self, layer: Layer, operation: Operation) -> Call | None:
+    def _in_loop(self, step: Step, operation: Operation | None) -> Step | None:
+        if isinstance(operation, Reduce):
+            call = reduction.row_call(operation)
+            return call and call.for_layer(step.layer)
+        if isinstance(operation, Convolution | Pool) and (
+            call := self._window_call(step.layer, operation)
+        ):
+            return call.for_layer(step.layer)
+        return in_rows(step)
+
+    def _window_call(self, layer: Layer, operation: Convolution | Pool) -> Call | None:
         """None where the usual call serves."""
-        if not isinstance(operation, Convolution | Pool):
-            return accumulate.reduce_call(operation) if isinstance(operation, Reduce) else None
         is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
         upright = operation.turned() if is_line else operation
         call = accumulate.pool_call(upright) if isinstance(upright, Pool) else None

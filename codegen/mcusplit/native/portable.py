@@ -128,8 +128,12 @@ def _(product: MatMul) -> list[Call]:
 
 @calls.register
 def _(reduce: Reduce) -> list[Call]:
-    walk = plan_walk(reduce.kept, View.of(reduce.output, reduce.kept.shape))
-    inner = plan_walk(reduce.reduced, has_rows=False)
+    return [reduce_call(reduce)]
+
+
+def reduce_call(reduce: Reduce, row_axes: int | None = None) -> Call:
+    walk = plan_walk(reduce.kept, View.of(reduce.output, reduce.kept.shape), row_axes=row_axes)
+    inner = plan_walk(reduce.reduced, row_axes=0)
     description = fields(
         function=reduce.function,
         sizes=walk.sizes,
@@ -140,7 +144,7 @@ def _(reduce: Reduce) -> list[Call]:
         scaling=describe.scaling(reduce.scaling),
         clamp=None if reduce.function == "ARG_MAX" else describe.clamp(Clamp.of(reduce.output)),
     )
-    return [Call("reduce", description, walk.rows, reduce.output, {"input": reduce.kept})]
+    return Call("reduce", description, walk.rows, reduce.output, {"input": reduce.kept})
 
 
 @calls.register

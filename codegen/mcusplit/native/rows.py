@@ -16,7 +16,7 @@ from mcusplit.native.walk import INNER_AXES, ROW_AXES, row_count
 MAX_ROWS = 1024
 MAX_TAPS = 32
 NO_ROW = -1
-_ROW_KERNELS = ("binary", "binary_helium", "unary", "copy", "normalize", "pull", "resize")
+_ROW_KERNELS = ("binary", "binary_helium", "unary", "copy", "normalize", "pull", "reduce", "resize")
 
 
 @dataclass(frozen=True, eq=False)
@@ -148,13 +148,17 @@ def _access(
 
 def _walked(step: Step, members: dict[str, Any], position: int, tensor: Tensor) -> Access:
     (_, name), item_bytes = step.kernel.parameters[position], tensor.dtype.itemsize
-    sizes, strides = (
-        np.array([members[f"{path}.{axis}"] for axis in range(ROW_AXES + INNER_AXES)])
-        for path in ("sizes", f"{name}.strides")
-    )
+
+    def axes(path: str) -> Array:
+        return np.array([members[f"{path}.{axis}"] for axis in range(ROW_AXES + INNER_AXES)])
+
+    sizes, strides = axes("sizes"), axes(f"{name}.strides")
     outer, inner = np.divmod(np.arange(step.rows), sizes[1])
     starts = step.starts_bytes[position] + item_bytes * (outer * strides[0] + inner * strides[1])
     extents = (item_bytes * (sizes - 1) * strides)[ROW_AXES:]
+    if step.kernel.name == "reduce" and name == "input":
+        reduced_sizes, reduced_strides = axes("reduced_sizes"), axes("reduced.strides")
+        extents = np.append(extents, item_bytes * (reduced_sizes - 1) * reduced_strides)
     reach = int(extents.clip(max=0).sum()), int(extents.clip(min=0).sum()) + item_bytes
     advance = Fraction(max(0, int(strides[1])) * item_bytes)
     return Access(position, tensor, f"{name}.operand", starts, reach, advance)

@@ -25,12 +25,12 @@ class Walk:
 _Axis = tuple[int, tuple[int, ...]]
 
 
-def plan_walk(*views: View, has_rows: bool = True) -> Walk:
+def plan_walk(*views: View, row_axes: int | None = None) -> Walk:
     """The views have one shape, of no more axes than a walk has."""
     shape = views[0].shape
     axes = [(size, tuple(view.strides[i] for view in views)) for i, size in enumerate(shape)]
     # A row of an NHWC image is its last two axes.
-    boundary = min(max(len(axes) - 2, 0), ROW_AXES) * has_rows
+    boundary = min(max(len(axes) - 2, 0), ROW_AXES) if row_axes is None else row_axes
     outer, inner = _merge(axes[:boundary]), _merge(axes[boundary:])
     assert len(inner) <= INNER_AXES
     unit = (1, (0,) * len(views))

@@ -36,9 +36,8 @@ def schedule_fused(fusion: Fusion, segments: Sequence[Segment], enough_bytes: in
         pairs = zip(segment.steps, timeline.rhythm(segment), strict=True)
         moments = np.sort(np.concatenate([timeline.moments[index] for index in segment.steps]))
         trace = np.array([entry for moment in moments.tolist() for entry in entries[moment]], "<u4")
-        return Loop(
-            tuple(Stage(steps[index], *rhythm) for index, rhythm in pairs), Constant.of(trace)
-        )
+        stages = (Stage(steps[index], *rhythm, buffers.steps[index]) for index, rhythm in pairs)
+        return Loop(tuple(stages), Constant.of(trace))
 
     busiest = max(segments, key=lambda segment: segment.peak_bytes)
     return Schedule(

@@ -18,6 +18,8 @@ class Stage:
     step: Step
     delay: int
     period: int
+    whole: Step
+    """The step that would compute the same outside a loop."""
 
 
 @dataclass(frozen=True, eq=False)

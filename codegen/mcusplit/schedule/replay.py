@@ -14,10 +14,11 @@ import numpy as np
 from mcusplit.errors import McusplitError
 from mcusplit.graph import Array, Tensor
 from mcusplit.native import Scratch, Step
+from mcusplit.schedule.dependence import combine_the_same_values, walked_elements
 from mcusplit.schedule.model import Loop, Schedule
 
 UNWRITTEN = 0
-_WALKERS = ("binary", "binary_helium", "unary", "copy")
+_WALKERS = ("binary", "binary_helium", "unary", "copy", "reduce")
 
 
 class ScheduleError(McusplitError):
@@ -75,6 +76,12 @@ class _Replay:
         return self._span(tensor, self._schedule.offsets[tensor], 0, tensor.size_bytes)
 
     def loop(self, loop: Loop) -> None:
+        for stage in loop.stages:
+            self._doing = stage.step.layer.label
+            self._require(
+                combine_the_same_values(stage.whole, stage.step),
+                "its rows would be made from other values than the whole layer's",
+            )
         entries, points = (
             iter(loop.trace.values.reshape(-1, 4).tolist()),
             list(self._schedule.trace_points),
@@ -152,6 +159,8 @@ class _Replay:
             if row is not None:
                 start += row // axes[1][0] * axes[0][1] + row % axes[1][0] * axes[1][1]
             reach = np.zeros(1, np.int32)
+            if kernel == "reduce" and name == "input":
+                reach = size * walked_elements(members, "reduced_sizes", "reduced")
             for count, stride in [*axes[0 if row is None else 2 :], (size, 1)]:
                 reach = np.add.outer(
                     reach, stride * np.arange(count if stride else 1, dtype=np.int32)

@@ -84,7 +84,7 @@ def strided_slice(net, x, operator):
     )
     for axis, size in enumerate(x.shape):
         start, end, step = (
-            any_axis(net, size),
+            int(net.random.integers(-size, size)),
             int(net.random.integers(-size - 2, size + 2)),
             net.pick(1, 1, 2, -1, -2),
         )
@@ -106,7 +106,7 @@ def strided_slice(net, x, operator):
 
 @generates("GATHER")
 def gather(net, x, operator):
-    axis = int(net.random.integers(len(x.shape)))
+    axis = any_axis(net, len(x.shape)) % len(x.shape)
     batch_axes = net.pick(0, min(axis, 1))
     own = net.pick((), (3,), (2, 2)) if len(x.shape) < 4 else (3,)
     indices = net.constant(net.random.integers(0, x.shape[axis], x.shape[:batch_axes] + own))
@@ -124,8 +124,8 @@ def gather(net, x, operator):
 
 
 @generates("TRANSPOSE")
-def transpose(net, x, operator):
-    order = net.random.permutation(len(x.shape))
+def transpose(net, x, operator, order=None):
+    order = np.array(order) if order else net.random.permutation(len(x.shape))
     net.layer(operator, [x, net.constant(order)], net.like(x, np.array(x.shape)[order]))
 
 

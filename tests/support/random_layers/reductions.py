@@ -10,8 +10,8 @@ from support.random_layers.registry import any_axis, generates, resized
 
 
 @generates("MEAN", "SUM", "REDUCE_MAX")
-def reduction(net, x, operator):
-    axes = [any_axis(net, len(x.shape)) for _ in range(net.pick(1, 2))]
+def reduction(net, x, operator, axes=None):
+    axes = axes or [any_axis(net, len(x.shape)) for _ in range(net.pick(1, 2, 2, 3))]
     keeps = net.pick(False, True)
     shape = (
         np.zeros(x.shape).sum(tuple({axis % len(x.shape) for axis in axes}), keepdims=keeps).shape

@@ -19,6 +19,9 @@ def add_layer(net, operator, source):
 
 
 def any_axis(net, rank):
+    """The builder's own, where a test goes through them all."""
+    if net.axis is not None:
+        return net.axis % rank - net.pick(0, rank)
     return int(net.random.integers(-rank, rank))
 
 
