@@ -90,6 +90,7 @@ def add_reductions(net, shapes):
 
 
 def add_operators(net):
+    net.allows_other_judges = True
     for operator in operators_for(net.dtype, [TFLM]):
         ranks = GENERATORS[operator][1]
         shapes = IMAGES if 4 in ranks else SEQUENCES if 3 in ranks else [(9, 4), (4, 9)]

@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from mcusplit.board import load_board, with_backends
+from mcusplit.frontends import load_model
 from mcusplit.graph import FLOAT32, INT8, INT16, INT64
+from mcusplit.partition import Goal, place
 from support.builder import Builder, quantization
 from support.checks import assert_reference_is_right, judged_values
 from support.random_layers import add_layer
@@ -31,19 +34,51 @@ def test_numpy_stands_in_for_the_one_layer_where_the_wheel_aborts(tmp_path, capl
     assert "could not run layer 2 (SOFTMAX)" in caplog.text
 
 
-def test_space_to_batch_pads_with_real_zero(tmp_path):
-    """TFLM pads int8 with a value that it never sets."""
-    net = Builder()
-    source = net.input(1, 2, 1, zero_point=-9)
+def padded_to_batches(dtype, zero_point):
+    net = Builder(dtype=dtype)
+    source = net.input(1, 2, 1, zero_point=zero_point)
     output = net.layer(
         "SPACE_TO_BATCH_ND",
         [source, net.constant([2]), net.constant([[1, 1]])],
         net.like(source, (2, 2, 1)),
     )
+    return net, output
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [(INT8, -9), (INT8, 0), (FLOAT32, 0)])
+def test_space_to_batch_pads_with_real_zero(dtype, zero_point, tmp_path):
+    """TFLM pads with a value that it never sets."""
+    net, output = padded_to_batches(dtype, zero_point)
     path = net.save(tmp_path)
-    (result,) = judged_values(path, {output.name}, np.array([[5, 6]], np.int8), "litert")
-    assert result[output.name].ravel().tolist() == [-9, 6, 5, -9]
+    (result,) = judged_values(path, {output.name}, np.array([[5, 6]], dtype), "litert")
+    assert result[output.name].ravel().tolist() == [zero_point, 6, 5, zero_point]
     assert_reference_is_right(path, reference="litert")
+
+
+@pytest.mark.parametrize("dtype", [INT8, FLOAT32])
+def test_a_judge_that_reads_unset_memory_is_found_out(dtype, tmp_path, caplog, monkeypatch):
+    """As if nobody knew of that fault. The slice hides it from the model's output."""
+    monkeypatch.setattr("mcusplit.ops.registry.pads_with_unset_value", lambda layer: False)
+    net, batches = padded_to_batches(dtype, 0)
+    inputs = [batches, net.constant([0, 1, 0]), net.constant([1, 1, 1])]
+    output = net.layer("SLICE", inputs, net.like(batches, (1, 1, 1)))
+    (result,) = judged_values(
+        net.save(tmp_path), {output.name}, np.array([[5, 6]], dtype), "tflite-micro+numpy"
+    )
+    assert result[output.name].item() == 6
+    assert "layer 0 (SPACE_TO_BATCH_ND): its answer depends on what its memory held" in caplog.text
+
+
+@pytest.mark.parametrize(("dtype", "zero_point"), [(INT8, -9), (INT8, 0), (FLOAT32, 0)])
+def test_a_board_that_runs_tflm_gets_its_padding_from_a_pad(dtype, zero_point, tmp_path):
+    net, _ = padded_to_batches(dtype, zero_point)
+    board = with_backends([load_board("qemu-m4")], "tflm", ())
+    (tmp_path / "group.tflite").write_bytes(
+        place(net.graph(), board, Goal()).devices[0].groups[0].content
+    )
+    name = load_model(tmp_path / "group.tflite").graph.outputs[0].name
+    (result,) = judged_values(tmp_path / "group.tflite", {name}, np.array([[5, 6]], dtype))
+    assert result[name].ravel().tolist() == [zero_point, 6, 5, zero_point]
 
 
 def test_small_quotients_are_near_the_true_ones(tmp_path):

@@ -84,7 +84,7 @@ def test_the_replay_catches_a_reduction_along_the_wrong_axis():
         return schedule_of(net.graph(), "host", optimize="ram")
 
     schedule, other = reducing((1, 3)), reducing((1, 2)).loops[0].stages[1].step.kernel
-    with pytest.raises(ScheduleError, match="REDUCE_MAX.*made from other values"):
+    with pytest.raises(ScheduleError, match=r"REDUCE_MAX.*made from other values"):
         check_schedule(with_stage(schedule, lambda x: {"step": replace(x.step, kernel=other)}))
 
 

@@ -20,7 +20,7 @@ from mcusplit.graph import INT32, Graph, Layer, Tensor
 from mcusplit.graph.lut import Lut, table_axis
 from mcusplit.ops import Operation
 from mcusplit.ops.base import STORAGE_TYPES
-from mcusplit.ops.registry import TFLM, judge_of
+from mcusplit.ops.registry import TFLM, interpret, judge_of, pads_with_unset_value
 from mcusplit.simplify.joining import with_constants
 
 # From builds for Cortex-M4, rounded up.
@@ -64,7 +64,9 @@ class TflmDevice(Device):
     @cached_property
     def groups(self) -> dict[int, TflmGroup]:
         return {
-            id: _compressed(_without_variables(graph), runtime_of(self.board).compression)
+            id: _compressed(
+                _without_variables(_with_sound_padding(graph)), runtime_of(self.board).compression
+            )
             for id, graph in self.graphs.items()
         }
 
@@ -102,12 +104,14 @@ def tflm_problem(
 ) -> str | None:
     """With no board, whether any copy of TFLM has the operator."""
     bodies = graph.subgraphs if layer.operator in CALLS_SUBGRAPHS else ()
-    layers = [layer, *(inner for body in bodies for inner in body.layers)]
+    own = _padded_apart(layer) if operation else [layer]
+    layers = [*own, *(inner for body in bodies for inner in body.layers)]
     native = "--backend native runs it" if operation else "replace it in the source model"
     for each in layers:
         if each.operator not in resolver_methods():
             return f"needs {each.operator}, which TFLM does not have; {native}"
-    if operation and judge_of(layer, operation) != TFLM:
+    operations = [operation] if len(own) == 1 else map(interpret, own)
+    if any(x and judge_of(each, x) != TFLM for each, x in zip(own, operations, strict=True)):
         return f"has no sound kernel in TFLM for these types and scales; {native}"
     if board is None:
         return None
@@ -130,6 +134,28 @@ def tflm_problem(
             advice = f"use runtime={' or '.join(able)}"
             return f"needs {each.operator}, which {runtime.description} lacks; {advice}"
     return None
+
+
+def _with_sound_padding(graph: Graph) -> Graph:
+    return replace(graph, layers=tuple(x for layer in graph.layers for x in _padded_apart(layer)))
+
+
+def _padded_apart(layer: Layer) -> list[Layer]:
+    """A PAD supplies the real zeros that TFLM's SPACE_TO_BATCH_ND does not."""
+    if not pads_with_unset_value(layer):
+        return [layer]
+    source, blocks, borders = layer.inputs
+    if not source or not borders or borders.data is None:
+        return [layer]
+    name, sizes = layer.outputs[0].name, np.pad(borders.data, ((1, 1), (0, 0))).astype(INT32)
+    shape = tuple(np.add(source.shape, sizes.sum(1)).tolist())
+    padded = Tensor(f"{name}/padded", shape, source.dtype, source.quantization)
+    all_borders = Tensor(f"{name}/borders", sizes.shape, INT32, data=sizes)
+    no_borders = replace(borders, name=f"{name}/no_borders", data=0 * borders.data)
+    return [
+        Layer(layer.number, "PAD", (source, all_borders), (padded,)),
+        replace(layer, inputs=(padded, blocks, no_borders)),
+    ]
 
 
 def _compressed(group: TflmGroup, format: LutFormat | None) -> TflmGroup:

@@ -152,6 +152,14 @@ def interpret(layer: Layer) -> Operation:
     return operation
 
 
+def pads_with_unset_value(layer: Layer) -> bool:
+    """TFLM's SPACE_TO_BATCH_ND pads with whatever its arena held, for every type and zero point."""
+    if layer.operator != "SPACE_TO_BATCH_ND":
+        return False
+    source = layer.inputs[0]
+    return source is not None and layer.outputs[0].elements > source.elements
+
+
 def judge_of(layer: Layer, operation: Operation) -> str:
     """Whose result is the right one for this layer. docs/operators.md explains the exceptions."""
     data = operation.sources[0]
@@ -159,11 +167,7 @@ def judge_of(layer: Layer, operation: Operation) -> str:
         t and t.dtype == np.int64 and not t.quantization for t in (*layer.inputs, *layer.outputs)
     ):
         return LITERT
-    if (
-        layer.operator == "SPACE_TO_BATCH_ND"
-        and operation.output.zero_point
-        and operation.output.elements > operation.sources[-1].elements
-    ):
+    if pads_with_unset_value(layer):
         return LITERT
     if isinstance(operation, binary.Binary) and operation.overflows_tflm:
         return NUMPY

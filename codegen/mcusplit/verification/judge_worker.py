@@ -3,12 +3,20 @@
 Its argument is a job file, which names the model, and where each tensor is in a file of samples.
 """
 
+import contextlib
+import ctypes
 import json
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+# The first samples run twice, in memory that held each of these bytes.
+MEMORY_FILLS = (0x00, 0x5A)
+SAMPLES_RUN_TWICE = 4
+_M_PERTURB = -6
 
 
 class _Tflm:
@@ -46,19 +54,48 @@ class _LiteRt:
         return [self._interpreter.get_tensor(index) for index in wanted]
 
 
+@contextlib.contextmanager
+def _memory_holding(fill: int) -> Iterator[None]:
+    """Neither runtime takes an arena from its caller, but glibc can fill all that it hands out."""
+    if sys.platform != "linux":
+        yield
+        return
+    mallopt = ctypes.CDLL(None).mallopt
+    mallopt(_M_PERTURB, fill ^ 0xFF)
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
+
+
+class _Runner:
+    def __init__(self, job: dict[str, Any], fill: int) -> None:
+        self._job, self._fill = job, fill
+        self._runtime: _Tflm | _LiteRt | None = None
+
+    def run(self, inputs: list[Any], wanted: list[int]) -> list[Any]:
+        # Neither runtime's own reset restores starting values.
+        if self._runtime is None or self._job["restarts"]:
+            with _memory_holding(self._fill):
+                self._runtime = (_LiteRt if self._job["judge"] == "litert" else _Tflm)(self._job)
+        return self._runtime.run(inputs, wanted)
+
+
 def main(job: dict[str, Any]) -> None:
-    start = _LiteRt if job["judge"] == "litert" else _Tflm
-    runtime = start(job)
+    runner, rival = (_Runner(job, fill) for fill in MEMORY_FILLS)
     with Path(job["store"]).open("r+b") as store:
         for sample in range(job["samples"]):
-            if sample and job["restarts"]:  # Neither runtime's own reset restores starting values.
-                runtime = start(job)
             inputs = [np.empty(shape, dtype) for _, dtype, shape in job["inputs"]]
             for values, (first_byte, _, _) in zip(inputs, job["inputs"], strict=True):
                 store.seek(first_byte + sample * values.nbytes)
                 store.readinto(values.reshape(-1).data)
-            results = runtime.run(inputs, job["wanted"])
-            for result, (first_byte, dtype, shape) in zip(results, job["outputs"], strict=True):
+            watched = job["watched"] if sample < SAMPLES_RUN_TWICE else []
+            results = runner.run(inputs, job["wanted"] + watched)
+            others = rival.run(inputs, watched) if watched else []
+            for own, other in zip(results[len(job["wanted"]) :], others, strict=True):
+                if own.tobytes() != other.tobytes():
+                    sys.exit("its answer depends on what its memory held before")
+            for result, (first_byte, dtype, shape) in zip(results, job["outputs"], strict=False):
                 values = np.asarray(result, dtype).reshape(shape)
                 store.seek(first_byte + sample * values.nbytes)
                 store.write(values.tobytes())

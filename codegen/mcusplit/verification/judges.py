@@ -56,6 +56,10 @@ class Bench:
         work += sum(tensor.elements for layer in graph.layers for tensor in layer.outputs)
         indices = read_tensor_indices(content)
         wanted = [tensor for tensor in wanted if tensor not in graph.inputs]
+        # Later layers could hide an unsound value from these samples, and show it for others.
+        written = (
+            t for x in graph.layers for t in x.outputs if t.elements and t.dtype.kind in "iuf"
+        )
         job = {
             "judge": judge,
             "model": str(self._folder / "model.tflite"),
@@ -64,6 +68,7 @@ class Bench:
             "restarts": bool(graph.states()) and not self._keeps_state,
             "inputs": [self._place(tensor) for tensor in graph.inputs],
             "wanted": [indices[tensor.name] for tensor in wanted],
+            "watched": [indices[tensor.name] for tensor in written if tensor.name in indices],
             "outputs": [self._place(tensor) for tensor in wanted],
             # Every tensor is kept, and kernels want scratch of up to eight bytes for each value.
             "arena_bytes": ARENA_MARGIN_BYTES
@@ -74,7 +79,7 @@ class Bench:
         (self._folder / "job.json").write_text(json.dumps(job))
         _run_worker(
             self._folder / "job.json",
-            START_SECONDS + self.store.sample_count * work / SLOWEST_MACS_PER_SECOND,
+            START_SECONDS + 2 * self.store.sample_count * work / SLOWEST_MACS_PER_SECOND,
         )
 
     def _place(self, tensor: Tensor) -> tuple[int, str, tuple[int, ...]]:

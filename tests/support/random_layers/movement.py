@@ -201,7 +201,7 @@ def space_and_depth(net, x, operator):
 def space_and_batch(net, x, operator):
     sizes = np.array(x.shape[1:-1])
     blocks, before = net.random.integers(1, 4, sizes.size), net.random.integers(0, 4, sizes.size)
-    if x.zero_point and not net.allows_other_judges:
+    if not net.allows_other_judges:
         blocks, before = np.gcd(blocks, sizes), 0 * before
     borders = np.stack([before, -(sizes + before) % blocks], 1)
     shape = (x.shape[0] * blocks.prod(), *(sizes + borders.sum(1)) // blocks, x.shape[-1])
