@@ -9,10 +9,11 @@ import numpy as np
 
 from mcusplit.compression import CompressionReport
 from mcusplit.cutting import Grouping, fusions
-from mcusplit.errors import ConversionError, InputError, UnsupportedError
+from mcusplit.errors import InputError
 from mcusplit.frontends import Lowered, Model, Source
-from mcusplit.graph import Array, Graph, Layer, Tensor, regroup
-from mcusplit.ops import Reference
+from mcusplit.frontends.checking import check_import
+from mcusplit.frontends.checking import relative_difference as relative_difference
+from mcusplit.graph import Graph, Layer, regroup
 from mcusplit.progress import Progress, notice
 from mcusplit.quantization import (
     NeedsCalibration,
@@ -31,14 +32,10 @@ from mcusplit.samples import (
     load_samples,
     seeded_samples,
 )
-from mcusplit.samples.seeded import plain_samples
 from mcusplit.simplify import fold_constants
 
 State = Literal["keep", "reset"]
 RANDOM_CALIBRATION_SAMPLES = 32
-# Of the largest value. Where a model rounds to 8 bits, a last bit can become a whole step.
-IMPORT_TOLERANCE = 1e-3
-ROUNDING_IMPORT_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
@@ -89,7 +86,7 @@ def convert(
     if is_imported:
         graph = fold_constants(model.graph)
         model = Model(graph, graph)
-        _check_import(source, graph, format)
+        check_import(source, graph, format, lowered.retyping)
         progress("Converting", 1, 1)
     options.preprocessing.check(model.graph)
     state = options.state or ("reset" if lowered.keeps_state is False else "keep")
@@ -147,49 +144,6 @@ def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph
             f"{group.name} only works out constants, so a board would have nothing to do. Move its cut."
         )
     return regroup(graph, members, grouping.groups[0].name.split("_")[0])
-
-
-def _run_once(source: Source, graph: Graph) -> tuple[Mapping[Tensor, Array], list[Array] | None]:
-    """A sample, and the converted graph's outputs for it if anything here can run that."""
-    try:
-        (sample,) = seeded_samples(graph, 1)
-        values = Reference(graph, estimates=True).run(sample)
-    except UnsupportedError:
-        (sample,) = plain_samples(graph, 1)
-        return sample, source.run_converted(graph, sample)
-    return sample, [values[t] if t.data is None else t.data for t in graph.outputs]
-
-
-def _check_import(source: Source, graph: Graph, format: SampleFormat) -> None:
-    sample, ours = _run_once(source, graph)
-    if ours is None:
-        return  # `split` can write layers that nothing runs; for firmware they are refused later.
-    theirs = source.runner(source.outline)(
-        {t.name: format.in_source_layout(t.name, sample[t][None])[0] for t in graph.inputs}
-    )
-    rounds = any(layer.operator == "QUANTIZE" for layer in graph.layers)
-    for tensor, values, original in zip(graph.outputs, ours, source.outline.outputs, strict=True):
-        own = format.in_source_layout(tensor.name, values[None])[0]
-        if (error := relative_difference(own, theirs[original.name])) > (
-            ROUNDING_IMPORT_TOLERANCE if rounds else IMPORT_TOLERANCE
-        ):
-            raise ConversionError(
-                f"Converted, {graph.name} differs from the original by {error:.2%} in "
-                f"{original.name!r}, so "
-                "nothing was written. Check for layers that act at random or only in training; "
-                "otherwise this is a fault in mcusplit, which converting to .tflite yourself avoids."
-            )
-
-
-def relative_difference(ours: Array, right: Array) -> float:
-    """As a share of the largest right value. It is infinite where shapes or NaNs differ."""
-    counts = np.isfinite(right)
-    if ours.shape != right.shape or not np.isfinite(ours[counts]).all():
-        return np.inf
-    true = right[counts].astype(np.float64)
-    return float(
-        np.abs(ours[counts] - true).max(initial=0) / max(np.abs(true).max(initial=0), 1e-6)
-    )
 
 
 def _quantized(

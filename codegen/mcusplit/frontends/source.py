@@ -50,6 +50,15 @@ class Loading:
 
 
 @dataclass(frozen=True)
+class Retyping:
+    """Floats of other widths have become float32."""
+
+    types: Sequence[str]
+    runner: Runner
+    """Runs the whole source with that change alone."""
+
+
+@dataclass(frozen=True)
 class Lowered:
     model: Model
     group_of: Mapping[int, int]
@@ -58,6 +67,7 @@ class Lowered:
     """For inputs and outputs whose axes the graph holds in another order: the source's axis for each."""
     keeps_state: bool | None = None
     """Whether the source means its state to last; None where it does not say."""
+    retyping: Retyping | None = None
 
 
 class Source(ABC):

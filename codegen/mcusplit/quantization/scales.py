@@ -19,6 +19,8 @@ from mcusplit.quantization.trained import Trained
 SMALLEST_SCALE = 1e-9
 # TFLM's softmax takes no scale below 2^-26, and an untrained network's logits can be that small.
 SMALLEST_LOGIT_RANGE = 255 * 2.0**-24
+# TFLM adds with 20 spare bits, and takes no output scale that is finer than those.
+SMALLEST_SUM_SHARE = 2.0**-17
 _SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 _KEEP_THE_SCALE = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "RELU6")
 
@@ -88,6 +90,8 @@ def choose_scales(
             ranges = seen.get(operation.sources[0], [])
             if any(0 < high - low < least for low, high in ranges):
                 ranges.append((0, least))
+        if layer.operator in ("ADD", "SUB") and (ranges := seen.get(operation.output, [])):
+            _leave_room_for_terms(ranges, operation, seen)
     for layer, first in _repeats(operations) if not trained.scales else ():
         ties.union(operations[first].sources[0], operations[layer].sources[0])
         ties.union(first.outputs[0], layer.outputs[0])
@@ -112,6 +116,20 @@ def choose_scales(
             raise NeedsCalibration
         scales |= dict.fromkeys(members, chosen or _choose(required, ranges))
     return scales
+
+
+def _leave_room_for_terms(
+    ranges: list[Range], operation: Operation, seen: Mapping[Tensor, list[Range]]
+) -> None:
+    """Widens the range of a sum whose terms all but cancel."""
+    terms = [
+        bounds
+        for t in operation.sources
+        for bounds in (seen.get(t, []) if t.data is None else [finite_range(t.data)])
+    ]
+    least = SMALLEST_SUM_SHARE * max((high - low or 1 for low, high in terms), default=0)
+    if all(255 * covering(bounds).scales[0] < least for bounds in ranges):
+        ranges.append((0, least))
 
 
 def _repeats(operations: Mapping[Layer, Operation]) -> list[tuple[Layer, Layer]]:

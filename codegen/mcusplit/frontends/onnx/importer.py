@@ -1,4 +1,4 @@
-"""Walks an ONNX graph and builds ours, keeping images channels-last without transposing them."""
+"""What converters build layers with. It keeps images channels-last without transposing them."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
@@ -8,34 +8,22 @@ from typing import Any
 import numpy as np
 import onnx
 
-from mcusplit.errors import UnsupportedError
+from mcusplit.frontends.onnx import protos
 from mcusplit.graph import (
     FLOAT32,
     INT8,
     INT32,
+    UINT8,
     Array,
     DType,
-    Graph,
     Layer,
     Options,
     Quantization,
     Tensor,
 )
-from mcusplit.ops.base import Unsupported, require
-from mcusplit.simplify.fusion import fuse
-from mcusplit.simplify.joining import join, rename
+from mcusplit.ops.base import require
 
 Axes = tuple[int, ...]
-_SPATIAL = (
-    "AveragePool",
-    "Conv",
-    "ConvTranspose",
-    "GlobalAveragePool",
-    "GlobalMaxPool",
-    "MaxPool",
-    "Resize",
-)
-_REARRANGING = ("Flatten", "Gemm", "MatMul", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 
 
 def in_order(rank: int) -> Axes:
@@ -63,132 +51,48 @@ class Node:
     inputs: Sequence[str]
     outputs: Sequence[str]
     settings: Mapping[str, Any]
+    reads: Sequence[str]
+    is_random: bool
+    number: int
+    """That of the model's own node: this one, or the call of a function that holds it."""
+    label: str
 
     @staticmethod
-    def of(node: Any) -> "Node":
+    def of(node: Any, number: int, outer: Any) -> "Node":
         values = ((each.name, onnx.helper.get_attribute_value(each)) for each in node.attribute)
         settings = {
-            name: value.decode() if isinstance(value, bytes) else value for name, value in values
+            name: value.decode(errors="replace") if isinstance(value, bytes) else value
+            for name, value in values
         }
-        operator = (
-            node.op_type if node.domain in ("", "ai.onnx") else f"{node.domain}.{node.op_type}"
+        operator, stated = protos.operator_of(node), protos.operator_of(outer)
+        label = f"node {number} ({stated})" + f", in its {operator}," * (operator != stated)
+        return Node(
+            operator,
+            list(node.input),
+            list(node.output),
+            settings,
+            protos.reads(node),
+            protos.is_random(node),
+            number,
+            label,
         )
-        return Node(operator, list(node.input), list(node.output), settings)
 
 
-Converter = Callable[["Importer", Node], Value | list[Value]]
+Converter = Callable[["Importer", Node], Value | list[Value | None]]
+"""None stands for an output with no values, which counts as a constant."""
 
 
 class Importer:
-    def __init__(
-        self,
-        outline: Graph,
-        nodes: Sequence[Any],
-        trace: Mapping[str, Array],
-        opset: int,
-        converters: Mapping[str, Converter],
-    ) -> None:
+    def __init__(self, nodes: Sequence[Node], trace: Mapping[str, Array], opset: int) -> None:
         self.opset, self.trace = opset, trace
-        self._outline, self._converters = outline, converters
-        self._nodes = [Node.of(node) for node in nodes]
-        self._writers = {name: node for node in self._nodes for name in node.outputs}
-        self._values: dict[str, Value] = {}
-        self._layers: list[Layer] = []
-        self._stem = ""
-
-    def run(self, groups: Sequence[Graph]) -> tuple[Graph, dict[int, int], dict[str, Axes]]:
-        """The graph, each layer's group, and the axes of inputs and outputs that changed order."""
-        for tensor in self._outline.inputs:
-            axes = (
-                channels_last(len(tensor.shape))
-                if self._is_image(tensor)
-                else in_order(len(tensor.shape))
-            )
-            self._values[tensor.name] = Value(
-                replace(tensor, shape=tuple(tensor.shape[a] for a in axes)), axes
-            )
-        problems: list[str] = []
-        members = [self._import_group(group, problems) for group in groups]
-        problems += [
-            f"  the output {t.name!r} is a constant"
-            for t in self._outline.outputs
-            if t.name not in self._values
-        ]
-        if problems:
-            advice = (
-                "Replace them and export again (docs/models.md lists what is imported), "
-                "or cut them off with `mcusplit split`."
-            )
-            raise UnsupportedError(
-                "\n".join(
-                    [f"{self._outline.name} has nodes that no board can run:", *problems, advice]
-                )
-            )
-        inputs, outputs = (
-            [self._values[t.name] for t in each]
-            for each in (self._outline.inputs, self._outline.outputs)
-        )
-        ends = replace(
-            self._outline,
-            inputs=tuple(v.tensor for v in inputs),
-            outputs=tuple(v.tensor for v in outputs),
-        )
-        changed = {
-            v.tensor.name: v.axes for v in (*inputs, *outputs) if v.axes != in_order(len(v.axes))
-        }
-        return *join(ends, members), changed
-
-    def _is_image(self, tensor: Tensor) -> bool:
-        reached = {tensor}
-        for layer in self._outline.layers:
-            if not reached.isdisjoint(layer.activations):
-                if layer.operator in _SPATIAL:
-                    return True
-                if layer.operator not in (*_REARRANGING, "Shape"):
-                    reached.update(t for t in layer.outputs if len(t.shape) == len(tensor.shape))
-        return False
-
-    def _import_group(self, group: Graph, problems: list[str]) -> list[Layer]:
-        self._layers = []
-        for layer in group.layers:
-            node = self._nodes[layer.number]
-            is_known = node.operator in ("Shape", "Size") or all(
-                self.is_constant(t.name) for t in layer.activations
-            )
-            if is_known and not node.operator.startswith("Random"):
-                continue  # Its values are in the trace.
-            self._stem = node.outputs[0]
-            try:
-                require(node.operator in self._converters, "is not an operator that is imported")
-                results = self._converters[node.operator](self, node)
-            except Unsupported as problem:
-                problems.append(f"  node {layer.number} ({node.operator}) {problem}")
-                results = [
-                    Value(self._blank(name), in_order(self.trace[name].ndim))
-                    for name in node.outputs
-                    if name
-                ]
-            self._values.update(
-                zip(node.outputs, results if isinstance(results, list) else [results], strict=False)
-            )
-
-        # What leaves the group gets a tensor of its own, under its ONNX name.
-        for name in [tensor.name for tensor in group.outputs if tensor.name in self._values]:
-            is_final = any(tensor.name == name for tensor in self._outline.outputs)
-            value = self.value(name) if is_final else self._values[name]
-            own = replace(value.tensor, name=name)
-            self._layers.append(rename(value.tensor, own))
-            self._values[name] = replace(value, tensor=own)
-        outputs = tuple(
-            self._values[t.name].tensor for t in group.outputs if t.name in self._values
-        )
-        return list(fuse(Graph(group.name, tuple(self._layers), (), outputs)).layers)
-
-    def _blank(self, name: str) -> Tensor:
-        return Tensor(name, np.shape(self.trace[name]), FLOAT32)
+        self._writers = {name: node for node in nodes for name in node.outputs}
+        self.values: dict[str, Value] = {}
+        self.layers: list[Layer] = []
+        self.stem = ""
+        """What the names of new tensors start with."""
 
     def is_constant(self, name: str) -> bool:
-        return name not in self._values
+        return name not in self.values
 
     def array(self, node: Node, index: int, role: str, default: Any = None) -> Any:
         """A constant input; older operator sets have it as a setting called `role`."""
@@ -204,7 +108,7 @@ class Importer:
         self, values: Any, dtype: DType = INT32, trained: Quantization | None = None
     ) -> Tensor:
         array = np.asarray(values, dtype, order="C")
-        return Tensor(f"{self._stem}/constant", array.shape, dtype, data=array, trained=trained)
+        return Tensor(f"{self.stem}/constant", array.shape, dtype, data=array, trained=trained)
 
     def trained(self, name: str, onnx_axis: int, own_axis: int) -> Quantization | None:
         """The scales that a QDQ model gives these weights, if they follow the output channels."""
@@ -212,7 +116,8 @@ class Importer:
         if (
             writer is None
             or writer.operator != "DequantizeLinear"
-            or self.trace[writer.inputs[0]].itemsize != 1
+            or getattr(self.trace.get(writer.inputs[0]), "dtype", FLOAT32) not in (INT8, UINT8)
+            or writer.settings.get("block_size")
         ):
             return None
         quantization = self.quantization(writer, self.trace[writer.inputs[0]].dtype)
@@ -236,8 +141,8 @@ class Importer:
 
     def raw(self, name: str) -> Value:
         """For operators that treat all values alike, whatever their order."""
-        require(name in self._values, "takes a constant where an image or vector is expected")
-        return self._values[name]
+        require(name in self.values, "takes a constant where an image or vector is expected")
+        return self.values[name]
 
     def value(self, name: str, axes: Axes | None = None) -> Value:
         """The tensor with its columns in order, and its axes in the given order or any."""
@@ -247,7 +152,7 @@ class Importer:
             axes = in_order(values.ndim) if axes is None else axes
             values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape).transpose(axes)
             return Value(self.constant(values, FLOAT32), axes)
-        value = self._values[name]
+        value = self.values[name]
         tensor = value.tensor
         if value.columns is not None:
             places = self.constant(np.argsort(value.columns))
@@ -275,7 +180,7 @@ class Importer:
         """The output has the type of the first activation."""
         like = next(tensor for tensor in inputs if tensor.is_activation)
         output = Tensor(
-            f"{self._stem}/{operator.lower()}",
+            f"{self.stem}/{operator.lower()}",
             tuple(map(int, shape)),
             like.dtype,
             like.quantization,
@@ -290,11 +195,13 @@ class Importer:
         table: str = "",
         **options: Any,
     ) -> Tensor:
-        self._layers.append(Layer(0, operator, tuple(inputs), (output,), Options(table, options)))
+        self.layers.append(Layer(0, operator, tuple(inputs), (output,), Options(table, options)))
         return output
 
     def reshape(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
         assert math.prod(shape) == tensor.elements
+        if tensor.data is not None:
+            return replace(tensor, shape=tuple(shape), data=tensor.data.reshape(shape))
         return (
             tensor
             if tuple(shape) == tensor.shape

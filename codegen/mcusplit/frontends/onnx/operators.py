@@ -7,7 +7,8 @@ import numpy as np
 
 from mcusplit.frontends.onnx import spatial
 from mcusplit.frontends.onnx.importer import Converter, Importer, Node, Value, in_order
-from mcusplit.graph import FLOAT32, INT8, Tensor
+from mcusplit.frontends.onnx.protos import type_name
+from mcusplit.graph import FLOAT32, INT8, INT32, INT64, UINT8, Tensor
 from mcusplit.ops.base import require
 
 _FUNCTIONS = {
@@ -104,27 +105,44 @@ def _power(importer: Importer, node: Node) -> Value:
 
 
 def _unchanged(importer: Importer, node: Node) -> Value:
-    require(
-        importer.trace[node.outputs[0]].dtype == importer.trace[node.inputs[0]].dtype,
-        "changes the type",
-    )
+    importer.array(node, 1, "ratio")
     require(not importer.array(node, 2, "training mode", False), "is in training mode")
     return importer.raw(node.inputs[0])
 
 
-def _quantize(importer: Importer, node: Node) -> Value:
-    value, dtype = importer.raw(node.inputs[0]), importer.trace[node.outputs[0]].dtype
-    quantization = importer.quantization(node, dtype)
+def _output_type(importer: Importer, node: Node) -> str:
+    known = importer.trace.get(node.outputs[0])
+    return "a type that boards lack" if known is None else type_name(known.dtype)
+
+
+def _cast(importer: Importer, node: Node) -> Value:
+    value, target = importer.raw(node.inputs[0]), _output_type(importer, node)
+    source = importer.trace[node.inputs[0]].dtype
+    if source.name == target:
+        return value
+    takes = {"b": (FLOAT32,), "i": (FLOAT32, INT32, INT64), "u": (FLOAT32, INT32, INT64)}
     require(
-        dtype.name in ("int8", "uint8") and quantization.scales.size == 1,
-        "is not to 8 bits with one scale",
+        target in map(str, takes.get(source.kind, ())) and not value.tensor.quantization,
+        f"changes the type from {source} to {target}",
     )
+    output = Tensor(f"{node.outputs[0]}/cast", value.tensor.shape, np.dtype(target))
+    value = replace(value, tensor=importer.add("CAST", [value.tensor], output, "CastOptions"))
+    # As in C, any byte other than 0 is true.
+    return _apply(importer, "MINIMUM", value, 1) if source.kind == "b" else value
+
+
+def _quantize(importer: Importer, node: Node) -> Value:
+    value, target = importer.raw(node.inputs[0]), _output_type(importer, node)
+    require(target in ("int8", "uint8"), f"is to {target}, and not to int8 or uint8")
+    require(importer.array(node, 1, "scale").size == 1, "has more than one scale")
+    quantization = importer.quantization(node, np.dtype(target))
     output = Tensor(f"{node.outputs[0]}/quantize", value.tensor.shape, INT8, quantization)
     return replace(value, tensor=importer.add("QUANTIZE", [value.tensor], output))
 
 
 def _dequantize(importer: Importer, node: Node) -> Value:
     value = importer.raw(node.inputs[0])
+    require(value.tensor.quantization, "does not undo a QuantizeLinear")
     stated, own = importer.quantization(node, importer.trace[node.inputs[0]].dtype), value.tensor
     require(
         (stated.scales.tolist(), stated.zero_points.tolist()) == ([own.scale], [own.zero_point]),
@@ -135,7 +153,9 @@ def _dequantize(importer: Importer, node: Node) -> Value:
 
 
 def _batch_normalization(importer: Importer, node: Node) -> Value:
-    require(not node.settings.get("training_mode"), "is in training mode")
+    is_training = node.settings.get("training_mode") or any(node.outputs[1:])
+    require(not is_training, "is in training mode")
+    require(node.settings.get("spatial", 1), "has statistics for each position")
     gain, offset, mean, variance = (
         importer.array(node, index, "statistics").astype(np.float64) for index in range(1, 5)
     )
@@ -168,7 +188,8 @@ def _binary(importer: Importer, node: Node) -> Value:
 
 
 def _concat(importer: Importer, node: Node) -> Value:
-    parts = _in_one_layout(importer, node)
+    filled = [name for name in node.inputs if importer.trace[name].size]
+    parts = _in_one_layout(importer, replace(node, inputs=filled))
     axes = parts[0].axes
     axis = axes.index(node.settings["axis"] % len(axes))
     shape = importer.output_shape(node, axes)
@@ -190,12 +211,16 @@ def _matrix_product(importer: Importer, node: Node) -> Value:
     if node.operator == "MatMul" and not (
         importer.is_constant(node.inputs[1]) and importer.trace[node.inputs[1]].ndim == 2
     ):
-        sides = [
+        left, right = (
             importer.value(name, in_order(importer.trace[name].ndim)).tensor for name in node.inputs
-        ]
-        return Value(
-            importer.emit("BATCH_MATMUL", sides, shape, "BatchMatMulOptions"), in_order(len(shape))
         )
+        # A vector is a row on the left, and a column on the right.
+        left = importer.reshape(left, (1,) * (len(left.shape) == 1) + left.shape)
+        right = importer.reshape(right, right.shape + (1,) * (len(right.shape) == 1))
+        batches = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
+        whole = (*batches, left.shape[-2], right.shape[-1])
+        product = importer.emit("BATCH_MATMUL", [left, right], whole, "BatchMatMulOptions")
+        return Value(importer.reshape(product, shape), in_order(len(shape)))
     weights, value = importer.array(node, 1, "weights"), importer.raw(node.inputs[0])
     weights = (weights if settings.get("transB") else weights.T) * settings.get("alpha", 1)
     if value.columns is None:
@@ -283,10 +308,10 @@ def _pad(importer: Importer, node: Node) -> Value:
     borders[list(importer.array(node, 3, "axes", range(rank)))] = np.reshape(
         importer.array(node, 1, "pads"), (2, -1)
     ).T
+    require(borders.min() >= 0, "crops with negative pads")
     require(
-        borders.min() >= 0
-        and (mode in ("constant", "reflect") or (mode == "edge" and borders.max() <= 1)),
-        f"crops, or pads as {mode}",
+        mode in ("constant", "reflect") or (mode == "edge" and borders.max() <= 1),
+        f"pads as {mode}" + " by more than 1" * (mode == "edge"),
     )
     inputs, shape = (
         [value.tensor, importer.constant(borders[list(value.axes)])],
@@ -299,15 +324,19 @@ def _pad(importer: Importer, node: Node) -> Value:
             ),
             value.axes,
         )
-    if filler := np.ravel(importer.array(node, 2, "value", 0))[0]:
-        return Value(
-            importer.emit("PADV2", [*inputs, importer.constant(filler, FLOAT32)], shape), value.axes
-        )
+    source, filler = value.tensor, np.ravel(importer.array(node, 2, "value", 0))[0].item()
+    if source.quantization and importer.trace[node.inputs[0]].dtype == UINT8:
+        filler -= 128
+    if filler != source.zero_point:
+        stored = replace(importer.constant(filler, source.dtype), quantization=source.quantization)
+        return Value(importer.emit("PADV2", [*inputs, stored], shape), value.axes)
     return Value(importer.emit("PAD", inputs, shape), value.axes)
 
 
-def _part(importer: Importer, value: Value, ranges: dict[int, range]) -> Value:
+def _part(importer: Importer, value: Value, ranges: dict[int, range]) -> Value | None:
     """`ranges` goes by ONNX axis."""
+    if not all(ranges.values()):
+        return None
     own = [
         ranges.get(axis, range(size))
         for axis, size in zip(value.axes, value.tensor.shape, strict=True)
@@ -326,7 +355,7 @@ def _part(importer: Importer, value: Value, ranges: dict[int, range]) -> Value:
     )
 
 
-def _slice(importer: Importer, node: Node) -> Value:
+def _slice(importer: Importer, node: Node) -> list[Value | None]:
     value, shape = importer.value(node.inputs[0]), importer.trace[node.inputs[0]].shape
     starts, ends = importer.array(node, 1, "starts"), importer.array(node, 2, "ends")
     axes, steps = (
@@ -334,13 +363,19 @@ def _slice(importer: Importer, node: Node) -> Value:
         importer.array(node, 4, "steps", [1] * len(starts)),
     )
     ranges = {
-        int(axis) % len(shape): range(shape[axis])[int(start) : int(end) : int(step)]
+        int(axis) % len(shape): _indices(shape[axis], int(start), int(end), int(step))
         for axis, start, end, step in zip(axes, starts, ends, steps, strict=True)
     }
-    return _part(importer, value, ranges)
+    return [_part(importer, value, ranges)]
 
 
-def _split(importer: Importer, node: Node) -> list[Value]:
+def _indices(size: int, start: int, end: int, step: int) -> range:
+    """Unlike Python, ONNX moves a start that lies before the first index onto it."""
+    indices = range(size)[max(start, -size) : end : step]
+    return indices if len(indices) != 1 else range(indices[0], indices[0] + 1)
+
+
+def _split(importer: Importer, node: Node) -> list[Value | None]:
     value = importer.value(node.inputs[0])
     importer.array(node, 1, "split")
     axis, start, parts = node.settings.get("axis", 0) % len(value.axes), 0, []
@@ -374,12 +409,13 @@ CONVERTERS: dict[str, Converter] = {
     **dict.fromkeys(_FUNCTIONS, _function),
     **dict.fromkeys(_BINARY, _binary),
     **dict.fromkeys(_REDUCTIONS, _reduce),
-    **dict.fromkeys(("Cast", "Dropout", "Identity"), _unchanged),
+    **dict.fromkeys(("Dropout", "Identity"), _unchanged),
     **dict.fromkeys(("Flatten", "Reshape", "Squeeze", "Unsqueeze"), _reshape),
     **dict.fromkeys(("Gemm", "MatMul"), _matrix_product),
     **dict.fromkeys(("LogSoftmax", "Softmax"), _softmax),
     **dict.fromkeys(("AveragePool", "MaxPool"), spatial.pool),
     "BatchNormalization": _batch_normalization,
+    "Cast": _cast,
     "Clip": _clip,
     "Concat": _concat,
     "Conv": spatial.conv,

@@ -1,6 +1,5 @@
 """An ONNX model as a source."""
 
-import contextlib
 import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,74 +9,65 @@ from typing import Any
 
 import numpy as np
 import onnx
-import onnxruntime
 
 from mcusplit.errors import InputError
 from mcusplit.frontends.library_errors import explained
 from mcusplit.frontends.model import Model
-from mcusplit.frontends.onnx.importer import Importer
-from mcusplit.frontends.onnx.operators import CONVERTERS
-from mcusplit.frontends.source import Loading, Lowered, Runner, Source
+from mcusplit.frontends.onnx import protos
+from mcusplit.frontends.onnx.importer import Node
+from mcusplit.frontends.onnx.loading import read_model
+from mcusplit.frontends.onnx.protos import dtype_of, reads, sizes_of
+from mcusplit.frontends.onnx.rewrites import in_float32, without_functions
+from mcusplit.frontends.onnx.runtime import Runtime, Trace
+from mcusplit.frontends.onnx.walk import Walk
+from mcusplit.frontends.source import Loading, Lowered, Retyping, Runner, Source
+from mcusplit.frontends.tflite.litert import run_in_litert
 from mcusplit.graph import FLOAT32, Array, Graph, Layer, Tensor
+from mcusplit.progress import notice
 
 _WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-
-
-def _reads(node: Any) -> list[str]:
-    """Also what the bodies of If and Loop read from outside themselves."""
-    names = list(node.input)
-    for body in (
-        graph for each in node.attribute for graph in [*each.graphs, *[each.g] * each.HasField("g")]
-    ):
-        own = {
-            *(v.name for v in (*body.input, *body.initializer)),
-            *(name for n in body.node for name in n.output),
-        }
-        used = [
-            *(name for inner in body.node for name in _reads(inner)),
-            *(value.name for value in body.output),
-        ]
-        names += [name for name in used if name not in own]
-    return [name for name in names if name]
 
 
 class OnnxSource(Source):
     group_folder = "onnx"
 
     def __init__(self, model: object, loading: Loading) -> None:
-        self._loading, self._has_external_data = loading, False
+        self._loading, self._runtime = loading, Runtime(loading.providers)
         name = model.stem if isinstance(model, Path) else "model"
-        for provider in set(loading.providers) - set(onnxruntime.get_available_providers()):
-            raise InputError(
-                f"onnxruntime has no {provider}. Choose from {onnxruntime.get_available_providers()}."
-            )
         with explained(
             f"read {model if isinstance(model, Path) else 'the model'}",
             "Copy or export it again, with any data files beside it.",
         ):
-            self._model: Any = model
-            if isinstance(model, Path):
-                self._model = onnx.load(model, "protobuf", load_external_data=False)
-                self._has_external_data = any(
-                    map(onnx.external_data_helper.uses_external_data, self._model.graph.initializer)
-                )
-                onnx.load_external_data_for_model(self._model, str(model.parent))
+            self._model, self._has_external_data = read_model(model)
             self._initializers = {each.name: each for each in self._model.graph.initializer}
             self._nodes = list(self._model.graph.node)
+            # Old exporters also list the initializers as inputs.
+            self._stated = {
+                each.name: each
+                for each in self._model.graph.input
+                if each.name not in self._initializers
+            }
+            self._inputs = {each: self._input(value) for each, value in self._stated.items()}
             self.outline = self._make_outline(name)
+
+    def _input(self, value: Any) -> Tensor:
+        name, sizes, shapes = value.name, sizes_of(value), self._loading.input_shapes
+        if protos.container_of(value):
+            return Tensor(name, (), dtype_of(value))
+        if sizes is None:
+            sizes = [None] * len(shapes.get(name, shapes.get("", ())))
+            if not sizes:
+                raise InputError(
+                    f"Input {name!r} has no stated shape. Give all of it, with the batch, as "
+                    f"--input-shape {name}=SIZE,SIZE,..."
+                )
+        if 0 in sizes:
+            return Tensor(name, tuple(1 if n is None else n for n in sizes), dtype_of(value))
+        shape = self._loading.input_shape(name, sizes, list(self._stated))
+        return Tensor(name, shape, dtype_of(value))
 
     def _make_outline(self, name: str) -> Graph:
         graph = self._model.graph
-        # Old exporters also list the initializers as inputs.
-        stated = {each.name: each for each in graph.input if each.name not in self._initializers}
-        self._inputs = {
-            each: Tensor(
-                each,
-                self._loading.input_shape(each, _sizes(value) or [], list(stated)),
-                _dtype(value),
-            )
-            for each, value in stated.items()
-        }
         tensors = self._inputs | {
             each: _constant(each, onnx.numpy_helper.to_array(t))
             for each, t in self._initializers.items()
@@ -87,20 +77,15 @@ class OnnxSource(Source):
         self._constant_writers: dict[str, int] = {}
         for number, node in enumerate(self._nodes):
             written = [each for each in node.output if each]
-            for missing in (each for each in _reads(node) if each not in tensors):
-                raise ValueError(f"node {number} reads {missing!r} before it is written")
-            inputs = tuple(tensors[each] for each in _reads(node))
-            if node.op_type.startswith("Random") or any(tensor.is_activation for tensor in inputs):
-                tensors |= {each: self._activation(each, inferred.get(each)) for each in written}
-                layers.append(
-                    Layer(
-                        number,
-                        node.op_type,
-                        inputs,
-                        tuple(tensors[each] for each in written),
-                        name=node.name,
-                    )
+            for missing in (each for each in reads(node) if each not in tensors):
+                raise ValueError(
+                    f"node {number} ({node.op_type}) reads {missing!r} before it is written"
                 )
+            inputs = tuple(tensors[each] for each in reads(node))
+            if protos.is_random(node) or any(tensor.is_activation for tensor in inputs):
+                tensors |= {each: self._activation(each, inferred.get(each)) for each in written}
+                outputs = tuple(tensors[each] for each in written)
+                layers.append(Layer(number, node.op_type, inputs, outputs, name=node.name))
             else:
                 self._constant_writers |= dict.fromkeys(written, number)
                 like = (
@@ -114,8 +99,15 @@ class OnnxSource(Source):
                     )
                     for each in written
                 }
+        for missing in (each.name for each in graph.output if each.name not in tensors):
+            raise ValueError(f"no node writes its output {missing!r}")
+        if not graph.output:
+            raise ValueError("it has no outputs")
         if not layers:
-            raise ValueError("it has no nodes that depend on an input")
+            raise InputError(
+                f"{name} has nothing to run: no node computes its output {graph.output[0].name!r} "
+                "from an input. Check that the whole network was exported."
+            )
         return Graph(
             name,
             tuple(layers),
@@ -124,77 +116,53 @@ class OnnxSource(Source):
         )
 
     def _inferred(self, *, fixed: bool) -> dict[str, Any]:
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
+        model = protos.copy_of(self._model)
         if fixed:
             del model.graph.value_info[:]
-            for value in (value for value in model.graph.input if value.name in self._inputs):
-                for dimension, size in zip(
-                    value.type.tensor_type.shape.dim, self._inputs[value.name].shape, strict=True
-                ):
-                    dimension.dim_value = size
+            for value in model.graph.input:
+                if value.name in self._inputs and not protos.container_of(value):
+                    dimensions = value.type.tensor_type.shape.dim
+                    del dimensions[:]
+                    for size in self._inputs[value.name].shape:
+                        dimensions.add(dim_value=size)
         graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
         return {value.name: value for value in (*graph.value_info, *graph.input, *graph.output)}
 
     def _activation(self, name: str, value: Any) -> Tensor:
-        sizes = _sizes(value) if value else None
+        sizes = sizes_of(value) if value else None
         if sizes is not None and None not in sizes:
-            return Tensor(name, tuple(size or 0 for size in sizes), _dtype(value))
-        with contextlib.suppress(InputError, KeyError, AttributeError):
-            return Tensor(name, self._trace[name].shape, self._trace[name].dtype)
-        return Tensor(
-            name, (), _dtype(value) if value else FLOAT32
-        )  # Nothing here knows this operator.
+            return Tensor(name, tuple(size or 0 for size in sizes), dtype_of(value))
+        if isinstance(known := self._trace.values.get(name), np.ndarray):
+            return Tensor(name, known.shape, known.dtype)
+        # It is no tensor, or nothing here knows its operator.
+        return Tensor(name, (), dtype_of(value) if value else FLOAT32)
 
     @cached_property
-    def _trace(self) -> dict[str, Array]:
-        """Every tensor of one run. It gives the true shapes, and the values of shape arithmetic."""
-        model = onnx.ModelProto()
-        model.CopyFrom(self._model)
-        listed = {value.name for value in model.graph.output}
-        written = (
-            name for node in self._nodes for name in node.output if name and name not in listed
-        )
-        model.graph.output.extend(map(onnx.helper.make_empty_tensor_value_info, written))
+    def _trace(self) -> Trace:
+        return self._trace_of(self._model)
+
+    def _trace_of(self, model: Any) -> Trace:
+        """It gives the true shapes, and the values of constants and of shape arithmetic."""
+        known = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
         inputs = {
-            name: np.zeros(tensor.shape, tensor.dtype) for name, tensor in self._inputs.items()
+            each.name: np.zeros(self._inputs[each.name].shape, dtype_of(each))
+            for each in model.graph.input
+            if each.name in self._inputs
         }
-        return inputs | self._session(model.SerializeToString())(inputs)
-
-    def _session(self, model: bytes | str) -> Runner:
-        options = onnxruntime.SessionOptions()
-        options.log_severity_level = 4
-        # Its optimiser fuses differently in a part than in the whole.
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        advice = "Check the model with onnx.checker, and its --input-shape."
-        with explained("load the model in onnxruntime", advice):
-            session = onnxruntime.InferenceSession(
-                model, options, list(self._loading.providers) or ["CPUExecutionProvider"]
-            )
-
-        def run(arrays: Mapping[str, Array]) -> dict[str, Array]:
-            with explained("run the model in onnxruntime", advice):
-                results = session.run(
-                    None,
-                    {
-                        each.name: np.asarray(arrays[each.name], order="C")
-                        for each in session.get_inputs()
-                    },
-                )
-            return {
-                each.name: result
-                for each, result in zip(session.get_outputs(), results, strict=True)
-            }
-
-        return run
+        trace = self._runtime.trace(model, inputs)
+        return Trace(known | trace.values, trace.failed_at, trace.reason)
 
     def runner(self, group: Graph) -> Runner:
-        return self._session(
-            (self._model if group is self.outline else self._part(group)).SerializeToString()
-        )
+        if group is self.outline:
+            return self._runtime.runner(self._model, range(len(self._nodes)))
+        return self._runtime.runner(self._part(group), self._contents(group)[0])
 
     def file_runner(self, path: Path, group: Graph) -> Runner:
-        return self._session(str(path))
+        with explained(f"read {path}", "Split the model again."):
+            return self._runtime.runner(read_model(path)[0], self._contents(group)[0])
+
+    def run_converted(self, graph: Graph, sample: Mapping[Tensor, Array]) -> list[Array] | None:
+        return run_in_litert(graph, sample)
 
     def macs(self, layer: Layer) -> int:
         inputs = [tensor for tensor in layer.inputs if tensor]
@@ -216,35 +184,48 @@ class OnnxSource(Source):
     def _open_values(self) -> dict[str, Any]:
         return self._inferred(fixed=False)
 
-    def _part(self, group: Graph) -> Any:
-        """It keeps the sizes open that the model leaves open."""
+    def _outputs(self, group: Graph) -> list[Tensor]:
+        """No layer writes the model's constant outputs, so they go with the last."""
+        is_last = self.outline.layers[-1] in group.layers
+        constants = (t for t in self.outline.outputs if is_last and not t.is_activation)
+        return list(dict.fromkeys([*group.outputs, *constants]))
 
-        def described(tensors: Iterable[Tensor]) -> Iterator[Any]:
-            for tensor in tensors:
-                value = self._open_values.get(tensor.name)
-                if value is None or (value.type.HasField("tensor_type") and _sizes(value) is None):
-                    kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
-                    value = onnx.helper.make_tensor_value_info(
-                        tensor.name, kind, [None] * len(tensor.shape) or None
-                    )
-                yield value
-
+    def _contents(self, group: Graph) -> tuple[list[int], list[Any]]:
+        """The numbers of the group's nodes and of those that make its constants; its initializers."""
         numbers, initializers = {layer.number for layer in group.layers}, {}
-        pending = [name for number in sorted(numbers) for name in _reads(self._nodes[number])]
+        pending = [tensor.name for tensor in self._outputs(group)]
+        pending += [name for number in sorted(numbers) for name in reads(self._nodes[number])]
         while pending:
             name = pending.pop()
             if name in self._initializers:
                 initializers[name] = self._initializers[name]
             elif (writer := self._constant_writers.get(name)) is not None and writer not in numbers:
                 numbers.add(writer)
-                pending += _reads(self._nodes[writer])
-        nodes = [self._nodes[number] for number in sorted(numbers)]
+                pending += reads(self._nodes[writer])
+        return sorted(numbers), list(initializers.values())
+
+    def _part(self, group: Graph) -> Any:
+        """It keeps the sizes open that the model leaves open."""
+
+        def described(tensors: Iterable[Tensor]) -> Iterator[Any]:
+            for tensor in tensors:
+                value = self._open_values.get(tensor.name)
+                if value is None or (
+                    value.type.HasField("tensor_type") and sizes_of(value) is None
+                ):
+                    kind = onnx.helper.np_dtype_to_tensor_dtype(tensor.dtype)
+                    value = onnx.helper.make_tensor_value_info(
+                        tensor.name, kind, [None] * len(tensor.shape) or None
+                    )
+                yield value
+
+        numbers, initializers = self._contents(group)
         graph = onnx.helper.make_graph(
-            nodes,
+            [self._nodes[number] for number in numbers],
             group.name,
             described(group.inputs),
-            described(group.outputs),
-            initializers.values(),
+            described(self._outputs(group)),
+            initializers,
         )
         model = self._model  # From version 4 on, initializers need not be inputs.
         return onnx.helper.make_model(
@@ -267,7 +248,7 @@ class OnnxSource(Source):
             {
                 "file": path.name,
                 "inputs": [t.name for t in group.inputs],
-                "outputs": [t.name for t in group.outputs],
+                "outputs": [t.name for t in self._outputs(group)],
             }
             for group, path in zip(groups, paths, strict=True)
         ]
@@ -277,32 +258,28 @@ class OnnxSource(Source):
         return paths
 
     def lower(self, groups: Sequence[Graph]) -> Lowered:
-        values = {
-            name: onnx.numpy_helper.to_array(each) for name, each in self._initializers.items()
-        } | self._trace
-        opset = next(
-            (each.version for each in self._model.opset_import if each.domain in ("", "ai.onnx")), 0
+        plain, numbers = without_functions(self._model)
+        single = in_float32(plain)
+        model = single.model
+        nodes = [
+            Node.of(node, number, self._nodes[number])
+            for node, number in zip(model.graph.node, numbers, strict=True)
+        ]
+        trace = self._trace if model is self._model else self._trace_of(model)
+        containers = {
+            name: kind for name, each in self._stated.items() if (kind := protos.container_of(each))
+        }
+        walk = Walk(
+            self.outline, nodes, trace, protos.opset_of(model), containers, single.overflowing
         )
-        graph, group_of, axes = Importer(self.outline, self._nodes, values, opset, CONVERTERS).run(
-            groups
-        )
-        return Lowered(Model(graph, graph), group_of, axes)
+        graph, group_of, axes = walk.run(groups)
+        for tensor in (tensor for tensor in self.outline.inputs if tensor.dtype.kind == "b"):
+            notice(f"Input {tensor.name!r} is bool. Firmware takes it as uint8, where 0 is false.")
+        retyping = None
+        if single.replaced:
+            retyping = Retyping(single.replaced, self._runtime.runner(model, numbers))
+        return Lowered(Model(graph, graph), group_of, axes, retyping=retyping)
 
 
 def _constant(name: str, values: Array) -> Tensor:
     return Tensor(name, values.shape, values.dtype, data=values)
-
-
-def _sizes(value: Any) -> list[int | None] | None:
-    kind = value.type.tensor_type
-    if not kind.HasField("shape"):
-        return None
-    return [
-        each.dim_value if each.HasField("dim_value") and each.dim_value >= 0 else None
-        for each in kind.shape.dim
-    ]
-
-
-def _dtype(value: Any) -> np.dtype[Any]:
-    code = value.type.tensor_type.elem_type
-    return np.dtype(onnx.helper.tensor_dtype_to_np_dtype(code) if code else object)

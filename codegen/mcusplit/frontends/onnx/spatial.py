@@ -207,14 +207,20 @@ def resize(importer: Importer, node: Node) -> Value:
         (placing == "asymmetric" and (rounding == "floor" or importer.opset < 11))
         or (centres and is_whole and rounding.startswith("round"))
     )
-    is_linear = (
-        mode == "linear"
-        and (centres or placing in ("asymmetric", "align_corners"))
-        and not node.settings.get("antialias")
+    is_linear = mode == "linear" and (centres or placing in ("asymmetric", "align_corners"))
+    require(
+        (shape[0], shape[3]) == (image.shape[0], image.shape[3]),
+        "resizes the batch or the channels",
+    )
+    require(not (is_linear and node.settings.get("antialias")), "resizes with antialiasing")
+    require(
+        is_nearest or is_linear,
+        f"resizes as {mode} with {placing}"
+        + f" and {rounding}, from {image.shape[1:3]} to {shape[1:3]}" * (mode == "nearest"),
     )
     require(
-        (is_nearest or is_linear) and (shape[0], shape[3]) == (image.shape[0], image.shape[3]),
-        f"resizes as {mode} with {placing}",
+        is_nearest or image.dtype == FLOAT32 or image.quantization,
+        f"interpolates {image.dtype}",
     )
     require(
         placing == "align_corners" or _scales_match_sizes(importer, node, floors=is_nearest),
