@@ -4,6 +4,7 @@
 
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Generated files refuse to compile against another version. */
 #define MCS_API_VERSION 1
@@ -18,6 +19,21 @@
 #error "Define MCS_ALIGNED(bytes) as this compiler's alignment attribute"
 #else
 #define MCS_MUST_CHECK
+#endif
+
+/* Newlib's memcpy for Thumb-2 makes unaligned accesses, even in a project that is built with
+ * -mno-unaligned-access because it traps them. */
+#if defined(__thumb2__) && !defined(__ARM_FEATURE_UNALIGNED)
+#define MCS_AVOIDS_MEMCPY 1
+static inline __attribute__((always_inline)) void mcs_copy_bytes(void *target, const void *source,
+                                                                 size_t count) {
+    for (size_t i = 0; i < count; ++i) {
+        ((volatile uint8_t *)target)[i] = ((const uint8_t *)source)[i];
+    }
+}
+#else
+#define MCS_AVOIDS_MEMCPY 0
+#define mcs_copy_bytes memcpy
 #endif
 
 #ifdef __cplusplus

@@ -1,30 +1,28 @@
 /* The loops of mcs_packed.h in assembly for Cortex-M0 and M0+, where compilers leave the high
- * registers idle and spill instead. The functions are naked, so they own every register whatever
- * the build's options are. */
+ * registers idle and spill instead. */
 #ifndef MCS_ARMV6M_H
 #define MCS_ARMV6M_H
 
-#define MCS_NAKED static __attribute__((naked, noinline, unused))
-#define MCS_ARGUMENT __attribute__((unused))
+#include "mcs_routine.h"
 
 /* clang-format off */
 #define MCS_ENTER                                                                                  \
-    ".syntax unified\n"                                                                            \
     "push {r4-r7, lr}\n"                                                                           \
     "mov r4, r8\n mov r5, r9\n mov r6, r10\n mov r7, r11\n"                                        \
     "push {r4-r7}\n"
+#define MCS_RESTORE "pop {r4-r7}\n pop {r3}\n mov lr, r3\n"
 #define MCS_LEAVE                                                                                  \
     "pop {r4-r7}\n"                                                                                \
     "mov r8, r4\n mov r9, r5\n mov r10, r6\n mov r11, r7\n"                                        \
-    "pop {r4-r7, pc}\n"
+    MCS_RESTORE
 
 /* r0 staged words, r1 weights, r7 and r8 the two sums, r9 totals, r10 end of the staged words,
  * r11 where to enter the loop, r12 end of the totals, lr mask. The loop has 16 pairs of steps, and
  * its first round skips those that the depth leaves over. */
-MCS_NAKED void mcs_triple_ones(const mcs_chunk_t *chunk MCS_ARGUMENT,
-                               mcs_source_t weights MCS_ARGUMENT, uint8_t *totals MCS_ARGUMENT,
-                               mcs_index_t channels MCS_ARGUMENT) {
-    __asm__(MCS_ENTER
+MCS_SHARED void mcs_triple_ones(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,
+                                mcs_index_t channels) {
+    MCS_ROUTINE(chunk, weights, totals, channels,
+            MCS_ENTER
             "mov r9, r2\n"
             "movs r4, #12\n muls r3, r4\n adds r3, r2\n mov r12, r3\n"
             "ldm r0!, {r2-r6}\n"
@@ -67,10 +65,9 @@ MCS_NAKED void mcs_triple_ones(const mcs_chunk_t *chunk MCS_ARGUMENT,
 }
 
 /* r0-r2 the pixels, r3 an index that rises to 0, r4 staged words, r12 and lr their sums. */
-MCS_NAKED void mcs_triple_stage(uint32_t *input_sums MCS_ARGUMENT,
-                                const mcs_source_t *pixels MCS_ARGUMENT,
-                                uint8_t *staged MCS_ARGUMENT, mcs_index_t count MCS_ARGUMENT) {
-    __asm__(".syntax unified\n"
+MCS_SHARED void mcs_triple_stage(uint32_t *input_sums, const mcs_source_t *pixels, uint8_t *staged,
+                                 mcs_index_t count) {
+    MCS_ROUTINE(input_sums, pixels, staged, count,
             "push {r0, r4-r7, lr}\n"
             "ldm r0!, {r4, r5}\n mov r12, r4\n mov lr, r5\n"
             "movs r4, r2\n"
@@ -87,15 +84,15 @@ MCS_NAKED void mcs_triple_stage(uint32_t *input_sums MCS_ARGUMENT,
             "b 1b\n"
             "2:\n"
             "pop {r0}\n mov r4, r12\n mov r5, lr\n stm r0!, {r4, r5}\n"
-            "pop {r4-r7, pc}\n");
+            MCS_RESTORE);
 }
 
 /* r0 staged bytes, r1 weights, r8-r10 the sums, r12 end of the bytes. The third sum is of words
  * with the bytes of each half swapped, which takes one instruction less than the odd bytes do. */
-MCS_NAKED void mcs_quad_multiply(const uint8_t *staged MCS_ARGUMENT,
-                                 mcs_source_t weights MCS_ARGUMENT, mcs_index_t depth MCS_ARGUMENT,
-                                 uint32_t *packed MCS_ARGUMENT) {
-    __asm__(MCS_ENTER
+MCS_SHARED void mcs_quad_multiply(const uint8_t *staged, mcs_source_t weights, mcs_index_t depth,
+                                  uint32_t *packed) {
+    MCS_ROUTINE(staged, weights, depth, packed,
+            MCS_ENTER
             "mov lr, r3\n adds r2, r0\n mov r12, r2\n"
             "movs r2, #0\n mov r8, r2\n mov r9, r2\n mov r10, r2\n"
             "1:\n"

@@ -12,18 +12,20 @@ typedef struct {
     int32_t left, right, offset, shift;
 } mcs_linear_t;
 
+typedef enum {
+    MCS_ADD,
+    MCS_SUB,
+    MCS_MUL,
+    MCS_DIV,
+    MCS_MINIMUM,
+    MCS_MAXIMUM,
+    MCS_SQUARED_DIFFERENCE,
+    MCS_PRELU,
+    MCS_LINEAR
+} mcs_binary_function_t;
+
 typedef struct {
-    enum {
-        MCS_ADD,
-        MCS_SUB,
-        MCS_MUL,
-        MCS_DIV,
-        MCS_MINIMUM,
-        MCS_MAXIMUM,
-        MCS_SQUARED_DIFFERENCE,
-        MCS_PRELU,
-        MCS_LINEAR
-    } function;
+    mcs_binary_function_t function;
     mcs_index_t sizes[MCS_WALK_AXES];
     mcs_strided_t left, right, output;
     /* To be added or subtracted, integers are raised by these bits and scaled to one unit. */

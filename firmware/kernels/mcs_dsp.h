@@ -3,16 +3,13 @@
 #ifndef MCS_DSP_H
 #define MCS_DSP_H
 
-#if !defined(__ARM_FEATURE_DSP) || !defined(__thumb2__) || defined(__ARM_BIG_ENDIAN)
+#if !defined(__ARM_FEATURE_DSP) || !defined(__thumb2__)
 #error "This model was generated for a core with Arm's DSP extension; generate it for this board"
 #endif
 
 #include "mcs_fixed.h"
+#include "mcs_routine.h"
 #include "mcs_window.h"
-
-/* Naked, so that the routines own every register whatever the build's options are. */
-#define MCS_ROUTINE static __attribute__((naked, noinline))
-#define MCS_IN_REGISTER __attribute__((unused))
 
 /* The routines saturate to int8. An activation with tighter bounds takes this second pass. */
 MCS_INLINE void mcs_dsp_clamp_row(const mcs_window_t *window, const mcs_clamp_t *clamp,

@@ -87,7 +87,7 @@ MCS_INLINE void mcs_lstm_row(const mcs_lstm_t *lstm, mcs_index_t row, uint8_t *o
         mcs_put(type, output, unit, mcs_lstm_unit(lstm, gates, cells, first_unit + unit, sigmoid));
     }
     /* Only now, as every unit had to see the old values. */
-    memcpy(hidden, output, (size_t)(lstm->units * mcs_type_bytes(type)));
+    mcs_copy_bytes(hidden, output, (size_t)(lstm->units * mcs_type_bytes(type)));
 }
 
 #endif

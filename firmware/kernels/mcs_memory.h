@@ -5,36 +5,13 @@
 #ifndef MCS_MEMORY_H
 #define MCS_MEMORY_H
 
-/* Kernels need the optimiser to specialise them, and the Arduino IDE builds for size. Fused
- * multiply-adds would round floats otherwise than the reference does. */
-#if defined(__GNUC__) && !defined(__clang__) && !defined(MCS_KEEP_OPTIMIZATION)
-#pragma GCC optimize("O2", "fp-contract=off")
-#endif
+#include "mcs_compiler.h" /* first, as its settings apply to what follows */
 
 #include <math.h>
 #include <stdbool.h>
 #include <string.h>
 
 #include "mcusplit.h"
-
-#if defined(__GNUC__)
-#define MCS_INLINE static inline __attribute__((always_inline, unused))
-#define MCS_SHARED static __attribute__((noinline, unused))
-/* The arena is an array of bytes that holds values of every type. */
-#define MCS_ALIASING __attribute__((may_alias))
-#else
-#define MCS_INLINE static inline
-#define MCS_SHARED static
-#define MCS_ALIASING
-#endif
-
-/* The Uno R4's and the Mbed boards' GCC 7 does not know this pragma. */
-#if defined(__clang__) || __GNUC__ >= 8
-#define MCS_PRAGMA(text) _Pragma(#text)
-#define MCS_UNROLL(count) MCS_PRAGMA(GCC unroll count)
-#else
-#define MCS_UNROLL(count)
-#endif
 
 typedef int32_t mcs_index_t;
 

@@ -7,12 +7,14 @@
 
 #define MCS_SOFTMAX_SUM_INTEGER_BITS 12
 
+typedef enum {
+    MCS_SOFTMAX,
+    MCS_LOG_SOFTMAX,
+    MCS_L2_NORMALIZATION
+} mcs_normalize_function_t;
+
 typedef struct {
-    enum {
-        MCS_SOFTMAX,
-        MCS_LOG_SOFTMAX,
-        MCS_L2_NORMALIZATION
-    } function;
+    mcs_normalize_function_t function;
     mcs_operand_t input, output;
     mcs_index_t depth;
     float beta;

@@ -100,7 +100,7 @@ MCS_SHARED void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights,
     mcs_triple_tiles(chunk, weights, totals, tiles, MCS_PACKED_LANES);
 }
 
-#if defined(__ARM_ARCH_6M__) && defined(__GNUC__) && !defined(__ARM_BIG_ENDIAN)
+#if defined(__ARM_ARCH_6M__) && defined(__GNUC__)
 #include "mcs_armv6m.h"
 #else
 MCS_SHARED void mcs_triple_ones(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,

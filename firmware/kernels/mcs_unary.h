@@ -33,9 +33,9 @@ typedef enum {
 } mcs_unary_function_t;
 
 typedef struct {
-    mcs_unary_function_t function;
     mcs_index_t sizes[MCS_WALK_AXES];
     mcs_strided_t input, output;
+    mcs_unary_function_t function;
     /* Slopes on each side of zero. The sigmoids take (x * multiplier) >> shift of `above`. */
     mcs_scaling_t above, below;
     bool negates_below;

@@ -12,6 +12,7 @@ SECTIONS
 {
     .vectors (DEFINED(MCS_BOOT_ORIGIN) ? MCS_BOOT_ORIGIN : ORIGIN(FLASH)) : { KEEP(*(.vectors)) }
     .text (ORIGIN(FLASH) + (SIZEOF(.vectors) + 7) / 8 * 8) : { *(.literal* .text*) *(.rodata* .srodata*) . = ALIGN(4); } > FLASH
+    .got : { *(.got.plt .got) } > FLASH
     .init_array : { mcs_constructors = .; KEEP(*(SORT(.init_array*))) mcs_constructors_end = .; } > FLASH
     .ARM.exidx : { *(.ARM.exidx*) } > FLASH
 

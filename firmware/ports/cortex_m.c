@@ -15,6 +15,7 @@
 #define STACKED_PC 6
 
 void mcs_reset_handler(void);
+void mcs_fault_handler(void);
 void mcs_report_fault(const uint32_t *stacked);
 
 void mcs_reset_handler(void) {
@@ -44,17 +45,30 @@ __attribute__((used)) void mcs_report_fault(const uint32_t *stacked) {
     mcs_serve_fault(stack_is_sound ? stacked[STACKED_PC] : 0, FAULT_STATUS);
 }
 
-/* Moves to the top of the stack first, since an overflow may be the cause. */
-__attribute__((naked)) static void fault_handler(void) {
-    __asm__("mov r0, sp\n"
-            "ldr r1, =mcs_stack_top\n"
-            "mov sp, r1\n"
-            "bl mcs_report_fault\n"
-            ".ltorg");
+/* Moves to the top of the stack first, since an overflow may be the cause. It is no C function,
+ * so that no option adds code that uses the stack before that. */
+__asm__(".pushsection .text.mcs_fault_handler, \"ax\"\n"
+        ".global mcs_fault_handler\n"
+        ".balign 2\n"
+        ".thumb_func\n"
+        "mcs_fault_handler:\n"
+        "mov r0, sp\n"
+        "ldr r1, =mcs_stack_top\n"
+        "mov sp, r1\n"
+        "bl mcs_report_fault\n"
+        ".ltorg\n"
+        ".popsection");
+
+#if MCS_AVOIDS_MEMCPY
+/* In place of the C library's, for the link and the other back ends. */
+__attribute__((weak, used)) void *memcpy(void *target, const void *source, size_t count) {
+    mcs_copy_bytes(target, source, count);
+    return target;
 }
+#endif
 
 /* Faults that are not enabled on their own arrive as a hard fault. */
 __attribute__((section(".vectors"), used)) static const struct {
     uint32_t *stack;
     void (*reset)(void), (*nmi)(void), (*hard_fault)(void);
-} vectors = {mcs_stack_top, mcs_reset_handler, fault_handler, fault_handler};
+} vectors = {mcs_stack_top, mcs_reset_handler, mcs_fault_handler, mcs_fault_handler};

@@ -17,7 +17,9 @@ extern void (*const mcs_constructors[])(void), (*const mcs_constructors_end[])(v
 int main(void);
 
 static inline void mcs_start_main(void) {
-    memcpy(mcs_data_start, mcs_data_load, (uintptr_t)mcs_data_end - (uintptr_t)mcs_data_start);
+    /* Calls no function of ours: one that checks the stack would see its guard change. */
+    mcs_copy_bytes(mcs_data_start, mcs_data_load,
+                   (uintptr_t)mcs_data_end - (uintptr_t)mcs_data_start);
     memset(mcs_bss_start, 0, (uintptr_t)mcs_bss_end - (uintptr_t)mcs_bss_start);
     for (void (*const *construct)(void) = mcs_constructors; construct < mcs_constructors_end;
          ++construct) {
