@@ -99,3 +99,32 @@ def test_labels_as_numbers_or_one_hot(tmp_path):
     )
     with pytest.raises(InputError, match="each of the 5 samples"):
         load_labels(tmp_path / "labels.csv", 5)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "said"),
+    [
+        ("a.npy", {"columns": ("1",)}, "without --columns"),
+        ("a.npy", {"window": 2}, "--window cuts nothing"),
+        ("a.csv", {"window": 2, "stride": 1}, "--window and --stride cut nothing"),
+        ("a.png", {"window": 2}, "--window cuts nothing"),
+        ("a.npy", {"resize": True}, "--resize resizes nothing"),
+        ("a.png", {"resize": True}, "--resize resizes nothing"),
+    ],
+)
+def test_an_option_that_does_nothing_is_said(name, options, said, tmp_path, caplog):
+    pixels = np.uint8([[9, 2], [7, 4]])
+    np.save(tmp_path / "a.npy", pixels[None])
+    np.savetxt(tmp_path / "a.csv", pixels.reshape(1, 4))
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    assert load(tmp_path / name, (1, 2, 2, 1), **options).ravel().tolist() == [9, 2, 7, 4]
+    assert said in caplog.text
+
+
+def test_options_that_apply_are_not_remarked_on(tmp_path, caplog):
+    (tmp_path / "log.csv").write_text("x,y\n1,5\n2,6\n3,7\n")
+    windows = load(tmp_path / "log.csv", (1, 1), window=1, stride=2, columns=("y",))
+    assert windows.tolist() == [[5], [7]]
+    Image.new("L", (4, 4), 9).save(tmp_path / "a.png")
+    assert load(tmp_path / "a.png", (1, 1, 2, 1), resize=True).ravel().tolist() == [9, 9]
+    assert not caplog.text

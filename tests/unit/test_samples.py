@@ -103,3 +103,20 @@ def test_a_domain_that_random_inputs_cannot_meet_asks_for_real_ones():
     net.layer("SQRT", [net.add(net.input(4), net.constant(-9, FLOAT32))], net.activation((4,)))
     with pytest.raises(InputError, match="--inputs"):
         seeded_samples(net.graph())
+
+
+def test_only_the_samples_in_use_are_checked_beforehand(caplog):
+    data = np.array([[1, 2, 999], [999, 999, 999], [0, np.nan, 0]])
+    samples = load_samples(graph_of([Y]), data, used=1)
+    assert (samples.count, samples.make(0)[Y].tolist()) == (3, [[1, 2, 127]])
+    assert "33.3% of the values" in caplog.text
+    with pytest.raises(InputError, match="sample 2"):
+        list(samples)
+
+
+def test_asking_for_more_samples_than_there_are_is_said(caplog):
+    samples = load_samples(graph_of([Y]), np.zeros((3, 3)))
+    assert samples.first(100).count == samples.first(3, is_asked=True).count == 3
+    assert not caplog.text
+    assert samples.first(100, is_asked=True).count == 3
+    assert "--samples asks for 100, but the inputs hold only 3" in caplog.text

@@ -1,7 +1,8 @@
 """Inputs for a model: the user's, in whatever form they keep them, or seeded ones."""
 
 from mcusplit.samples.format import Preprocessing, SampleFormat
-from mcusplit.samples.given import Data, Samples, load_labels, load_samples
+from mcusplit.samples.given import Data, Samples, load_samples
+from mcusplit.samples.labels import load_labels
 from mcusplit.samples.seeded import DEFAULT_SAMPLE_COUNT, seeded_samples
 
 __all__ = [

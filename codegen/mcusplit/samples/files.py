@@ -12,18 +12,21 @@ import numpy as np
 
 from mcusplit.errors import InputError
 from mcusplit.graph import Array, Tensor
-from mcusplit.samples.format import Preprocessing, is_image, resized
-from mcusplit.samples.tables import read_table, read_text
+from mcusplit.samples.cells import open_text
+from mcusplit.samples.format import Preprocessing, is_image
+from mcusplit.samples.tables import read_table
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
 
 
-def read_arrays(path: Path, columns: Sequence[str] = ()) -> Array | dict[str, Array]:
+def read_arrays(
+    path: Path, columns: Sequence[str] = (), *, skips_text: bool = False
+) -> Array | dict[str, Array]:
     """From .npy, .npz, JSON or CSV."""
     try:
         if path.suffix.lower() in TABLE_SUFFIXES:
-            return read_table(path, columns)
+            return read_table(path, columns, skips_text=skips_text)
         if path.suffix.lower() == ".json":
             return _json_arrays(path)
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
@@ -51,9 +54,8 @@ def read_json(path: Path) -> Any:
         return dict(pairs)
 
     try:
-        return json.loads(read_text(path), object_pairs_hook=unique)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+        with open_text(path) as file:
+            return json.load(file, object_pairs_hook=unique)
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is not valid JSON: {error}. JSON has no comments, trailing commas or curly quotes."
@@ -92,19 +94,18 @@ def read_raw(path: Path, tensor: Tensor) -> Array:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
 
 
+def natural_order(name: str) -> list[Any]:
+    """The order of a file manager: 2.png comes before 10.png."""
+    parts = re.split(r"([0-9]{1,100})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
 def image_paths(path: Path) -> list[Path]:
-    """With subfolders, in the order of a file manager: 2.png comes before 10.png."""
-
-    def natural(each: Path) -> list[str | int]:
-        return [
-            int(part) if index % 2 else part
-            for index, part in enumerate(re.split(r"([0-9]+)", each.as_posix()))
-        ]
-
+    """With subfolders."""
     found = path.rglob("*") if path.is_dir() else [path]
     paths = sorted(
         (p for p in found if p.suffix.lower() in IMAGE_SUFFIXES and not p.name.startswith(".")),
-        key=natural,
+        key=lambda each: natural_order(each.as_posix()),
     )
     if not paths:
         raise InputError(
@@ -114,6 +115,7 @@ def image_paths(path: Path) -> list[Path]:
 
 
 def read_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
+    """At its own size, which is the input's unless it is to be resized."""
     from PIL import Image, ImageOps
 
     if not is_image(tensor.shape):
@@ -139,4 +141,4 @@ def read_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Arra
             f"{path} is {pixels.shape[1]}x{pixels.shape[0]}, and the model takes {width}x{height}. "
             "Give --resize where you name the model."
         )
-    return resized(pixels, height, width)
+    return pixels

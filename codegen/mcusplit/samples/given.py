@@ -12,11 +12,20 @@ from mcusplit.graph import Array, Graph, Tensor
 from mcusplit.ops.fixedpoint import round_half_away
 from mcusplit.progress import notice
 from mcusplit.samples import files
-from mcusplit.samples.format import SampleFormat, resized
+from mcusplit.samples.format import Preprocessing, SampleFormat, resized
 
 Data = str | os.PathLike[str] | Array | Mapping[str, Array]
-_Reader = tuple[int, Callable[[int], Array]]
-"""How many samples there are of one input, and how to get each in the device's layout."""
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The samples of one input, in the device's layout."""
+
+    count: int
+    read: Callable[[int], Array]
+    cuts_windows: bool = False
+    resizes: bool = False
+    paths: Sequence[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -25,61 +34,68 @@ class Samples:
 
     count: int
     make: Callable[[int], dict[Tensor, Array]]
+    paths: Sequence[Path] = ()
+    """The file of each, where they are images."""
 
     def __iter__(self) -> Iterator[dict[Tensor, Array]]:
         return map(self.make, range(self.count))
 
-    def first(self, count: int | None) -> "Samples":
-        return Samples(min(self.count, count or self.count), self.make)
+    def first(self, count: int | None, *, is_asked: bool = False) -> "Samples":
+        """`is_asked` is for the user's --samples, who is told if there are fewer."""
+        if is_asked and count and count > self.count:
+            notice(
+                f"--samples asks for {count:,}, but the inputs hold only {self.count:,}, so all of "
+                "them are used."
+            )
+        count = min(self.count, count or self.count)
+        return Samples(count, self.make, self.paths[:count])
 
 
-def load_samples(graph: Graph, data: Data, format: SampleFormat | None = None) -> Samples:
-    """Without preprocessing, data of an input's own type is passed as it is; all else is real values."""
+def load_samples(
+    graph: Graph, data: Data, format: SampleFormat | None = None, *, used: int | None = None
+) -> Samples:
+    """Without preprocessing, data of an input's own type is passed as it is; all else is real values.
+
+    All samples are returned, but only the first `used` are checked beforehand.
+    """
     format = format or SampleFormat()
-    origin = "The input data" if isinstance(data, np.ndarray | Mapping) else os.fspath(data)
-    readers = _readers(graph, data, format, origin)
-    counts = {count for count, _ in readers.values()}
+    path = None if isinstance(data, np.ndarray | Mapping) else os.fspath(data)
+    origin = path or "The input data"
+    readers = _readers(graph, data, format, origin, used)
+    counts = {reader.count for reader in readers.values()}
     if len(counts) != 1:
         raise InputError(
             f"{origin} has {sorted(counts)} samples for different inputs. Give each as many."
         )
 
     def convert(tensor: Tensor, index: int) -> tuple[Array, int]:
-        values = readers[tensor][1](index)
+        values = readers[tensor].read(index)
         if not np.isfinite(values).all():
             raise InputError(f"{origin} has NaN or infinity in sample {index}. Remove that sample.")
         if format.preprocessing.is_declared:
             values = format.preprocessing.apply(values, tensor.shape)
         return to_stored(tensor, values)
 
-    count = counts.pop()
+    reader = next(iter(readers.values()))
+    count, checked = reader.count, min(reader.count, used or reader.count)
+    if path or count > 1:  # A program that infers passes one whole sample, time after time.
+        is_table = Path(origin).suffix.lower() in files.TABLE_SUFFIXES
+        _say_what_is_unused(format.preprocessing, reader, origin, is_table=is_table)
     for tensor in readers:
-        if clipped := sum(convert(tensor, index)[1] for index in range(count)):
+        if clipped := sum(convert(tensor, index)[1] for index in range(checked)):
             notice(
-                f"{clipped / count / tensor.elements:.1%} of the values for input {tensor.name!r} are "
+                f"{clipped / checked / tensor.elements:.1%} of the values for input {tensor.name!r} are "
                 f"outside its range and were clipped. Only {tensor.dtype} data is passed as it is; "
                 "check --scale and --mean, and that the calibration data is like this."
             )
-    return Samples(count, lambda index: {tensor: convert(tensor, index)[0] for tensor in readers})
-
-
-def load_labels(data: Data, count: int) -> Array:
-    """A class number for each sample, from such numbers or from one-hot rows."""
-    read = data if isinstance(data, np.ndarray | Mapping) else files.read_arrays(Path(data))
-    arrays = list(read.values()) if isinstance(read, Mapping) else [read]
-    labels = np.asarray(arrays[0]) if len(arrays) == 1 else np.zeros(0)
-    if labels.dtype.kind in "biuf" and labels.ndim and len(labels) == count:
-        labels = labels.reshape(count, -1)
-        classes = labels[:, 0] if labels.shape[1] == 1 else labels.argmax(1)
-        if ((classes >= 0) & (classes == np.floor(classes))).all():
-            return classes.astype(np.int64)
-    raise InputError(
-        f"The labels have shape {labels.shape}. Give one class number, or one one-hot row, for each "
-        f"of the {count} samples."
+    return Samples(
+        count, lambda index: {tensor: convert(tensor, index)[0] for tensor in readers}, reader.paths
     )
 
 
-def _readers(graph: Graph, data: Data, format: SampleFormat, origin: str) -> dict[Tensor, _Reader]:
+def _readers(
+    graph: Graph, data: Data, format: SampleFormat, origin: str, used: int | None
+) -> dict[Tensor, _Reader]:
     is_flat = False
     if not isinstance(data, np.ndarray | Mapping):
         path, suffix = Path(data), Path(data).suffix.lower()
@@ -89,23 +105,45 @@ def _readers(graph: Graph, data: Data, format: SampleFormat, origin: str) -> dic
                 f"{path} can feed one input, and {graph.name} has {len(graph.inputs)}. Use an .npz."
             )
         if is_images:
-            paths, tensor = files.image_paths(path), graph.inputs[0]
-            return {
-                tensor: (
-                    len(paths),
-                    lambda i: files.read_image(paths[i], tensor, format.preprocessing),
-                )
-            }
+            tensor = graph.inputs[0]
+            return {tensor: _image_reader(tensor, path, format.preprocessing, used)}
         is_flat = suffix in (".bin", *files.TABLE_SUFFIXES)
         data = (
             files.read_raw(path, graph.inputs[0])
             if suffix == ".bin"
-            else files.read_arrays(path, format.preprocessing.columns)
+            else files.read_arrays(path, format.preprocessing.columns, skips_text=True)
         )
     return {
         t: _array_reader(t, array, format, origin, is_flat)
         for t, array in _bind(graph, data, origin).items()
     }
+
+
+def _image_reader(
+    tensor: Tensor, path: Path, preprocessing: Preprocessing, used: int | None
+) -> _Reader:
+    paths, size = files.image_paths(path), tensor.shape[1:3]
+
+    def read(index: int) -> Array:
+        return files.read_image(paths[index], tensor, preprocessing)
+
+    resizes = preprocessing.resize and any(
+        read(index).shape[:2] != size for index in range(len(paths))[:used]
+    )
+    return _Reader(len(paths), lambda i: resized(read(i), *size), resizes=resizes, paths=paths)
+
+
+def _say_what_is_unused(
+    preprocessing: Preprocessing, reader: _Reader, origin: str, *, is_table: bool
+) -> None:
+    """No error, as a plan keeps these options for other files and for the C helpers."""
+    if preprocessing.columns and not is_table:
+        notice(f"{origin} is not a CSV table, so it is read whole, without --columns.")
+    if preprocessing.window and not reader.cuts_windows:
+        options = "--window and --stride cut" if preprocessing.stride else "--window cuts"
+        notice(f"{origin} holds whole samples and no log of readings, so {options} nothing.")
+    if preprocessing.resize and not reader.resizes:
+        notice(f"{origin} has samples of the model's size, so --resize resizes nothing.")
 
 
 def _bind(graph: Graph, data: Array | Mapping[str, Array], origin: str) -> dict[Tensor, Array]:
@@ -142,7 +180,10 @@ def _array_reader(
         or (is_flat and array.shape[1:] == (tensor.elements,))
     )
     if is_whole and len(array):
-        return len(array), lambda index: array[index].reshape(shape).transpose(axes)
+        # A window of one row is a whole sample, and a stride then leaves rows out.
+        is_log = preprocessing.window == 1 and array.ndim <= 2
+        rows = array[:: preprocessing.stride] if is_log else array
+        return _Reader(len(rows), lambda index: rows[index].reshape(shape).transpose(axes), is_log)
     if window := preprocessing.window:
         channels, stride = preprocessing.channels(tensor.shape), preprocessing.stride or window
         if (
@@ -154,15 +195,18 @@ def _array_reader(
                 f"{origin} has shape {array.shape}, and --window needs at least {window} rows of "
                 f"{channels} values. Choose a CSV file's columns with --columns."
             )
-        return (len(array) - window) // stride + 1, lambda index: array[index * stride :][:window]
+        count = (len(array) - window) // stride + 1
+        return _Reader(count, lambda index: array[index * stride :][:window], cuts_windows=True)
     if (
         preprocessing.resize
         and array.ndim == 4
         and array.size
         and array.shape[axes[3]] == tensor.shape[3]
     ):
-        return len(array), lambda index: resized(
-            array[index][None].transpose(axes)[0], *tensor.shape[1:3]
+        return _Reader(
+            len(array),
+            lambda index: resized(array[index][None].transpose(axes)[0], *tensor.shape[1:3]),
+            resizes=True,
         )
     expected = ", ".join(
         ["N", *map(str, [tensor.elements] if is_flat else shape[shape[:1] == (1,) :])]
