@@ -203,6 +203,11 @@ def test_doubtful_labels_name_the_line(text, message, saved):
         load_labels(saved(text), 3)
 
 
+def test_the_order_of_one_hot_columns_is_said(saved, caplog):
+    assert load_labels(saved("id,owl,cat\n1,0,1\n2,1,0\n"), 2).tolist() == [1, 0]
+    assert "are the columns owl, cat of" in caplog.text
+
+
 def test_labels_follow_the_images_that_they_name(saved, tmp_path):
     paths = [tmp_path / name for name in ("cat/2.png", "cat/10.png", "dog/2.png")]
     text = "file,label\ndata\\dog\\2.png,1\n10,2\ncat/2.png,0\n"

@@ -9,6 +9,7 @@ import numpy as np
 
 from mcusplit.errors import InputError
 from mcusplit.graph import Array
+from mcusplit.progress import notice
 from mcusplit.samples import files
 from mcusplit.samples.cells import is_number
 from mcusplit.samples.given import Data
@@ -92,6 +93,8 @@ def _table_labels(table: Table, count: int, paths: Sequence[Path]) -> Array:
             * may_have_heading
         )
     classes = _classes(labels, place_of)
+    if len(columns) > 1 and table.layout.names:
+        notice(f"Classes 0, 1 and so on are the columns {table.describe(columns)} of {table.path}.")
     numbered = [column for column in keys if column in table.layout.number_columns]
     for column in [*(key for key in keys if key not in numbered), *numbered]:
         if column in numbered and (np.diff(table.numbers([column])[:, 0]) >= 0).all():
