@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.backends import tflm_arena
+from mcusplit.backends import esp_nn, tflm_arena
 from mcusplit.frontends import load_model
 from mcusplit.frontends.tflite import write_tflite
 from mcusplit.graph import FLOAT32
@@ -141,6 +141,32 @@ def test_the_s3_is_told_of_esp_nn_and_gets_a_project_with_it(tmp_path):
     assert "faster" not in cli(*arguments, "--backend", "tflm", "--as", "esp-idf").stderr
     assert "espressif/esp-tflite-micro" in (tmp_path / "idf_component.yml").read_text()
     assert (tmp_path / "example" / "main" / "main.c").is_file()
+
+
+@pytest.mark.parametrize(("name", "right"), [("kws", 12_688), ("resnet", 86_848), ("vww", 69_696)])
+def test_the_scratch_is_what_esp_nn_itself_asked_for(name, right):
+    layers = load_model(shared_model(name)).graph.layers
+    assert max(esp_nn.scratch_bytes(layer, "esp32s3") for layer in layers) == right
+    assert max(esp_nn.scratch_bytes(layer, None) for layer in layers) == right
+    assert max(esp_nn.scratch_bytes(layer, "esp32c3") for layer in layers) <= 4 * 12
+
+
+@pytest.mark.parametrize(
+    ("board", "app_size", "settings"),
+    [
+        ("esp32dev", "0x140000", {'IDF_TARGET="esp32"', "BT_ENABLED=n"}),
+        ("esp32dev:psram=4M,partitions=huge_app", "0x300000", {"SPIRAM=y"}),
+        ("esp32-c3-devkitm-1", "0x140000", {'IDF_TARGET="esp32c3"', "ESPTOOLPY_FLASHSIZE_2MB=y"}),
+        ("esp32-s3-devkitc-1", "0x330000", {"ESPTOOLPY_FLASHSIZE_4MB=y"}),
+        ("esp32-s3-devkitc-1:psram=8M", "0x330000", {"SPIRAM=y", "SPIRAM_MODE_OCT=y"}),
+    ],
+)
+def test_vww_fits_every_esp32_and_its_example_is_configured(board, app_size, settings, tmp_path):
+    mcusplit.generate(shared_model("vww"), [board], tmp_path, form="esp-idf", backend="tflm")
+    lines = (tmp_path / "example" / "sdkconfig.defaults").read_text().splitlines()
+    assert {f"CONFIG_{each}" for each in settings} <= set(lines)
+    assert ("CONFIG_SPIRAM=y" in lines) == ("psram" in board)
+    assert (tmp_path / "example" / "partitions.csv").read_text().split()[-1] == app_size
 
 
 @pytest.mark.parametrize(

@@ -91,8 +91,7 @@ class TflmDevice(Device):
             Ledger.of(self._interface_items()).code_bytes
             + INTERPRETER_CODE_BYTES
             + OPERATOR_CODE_BYTES * len({x.operator for x in layers}),
-            tflm_arena.shared_bytes(uses.values())
-            + tflm_arena.margin_bytes(layers, runtime_of(self.board).kernels),
+            tflm_arena.shared_bytes(uses.values()) + tflm_arena.margin_bytes(layers, self.board),
             LIBRARY_RAM_BYTES
             + state_bytes(self.graphs)
             + sum(GROUP_RAM_BYTES + OPERATOR_RAM_BYTES * len(group.methods) for group in groups),

@@ -10,6 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from mcusplit.backends import esp_nn
+from mcusplit.board import Board, runtime_of
 from mcusplit.errors import UnsupportedError
 from mcusplit.graph import Graph, Layer
 from mcusplit.ops.nnom import WEIGHTED
@@ -123,24 +125,24 @@ def _busiest_bytes(graph: Graph) -> int:
     return most_bytes
 
 
-def margin_bytes(layers: Sequence[Layer], kernels: str) -> int:
+def margin_bytes(layers: Sequence[Layer], board: Board) -> int:
     """What tuned kernels ask for beyond the reference ones. docs/backends.md states it."""
-    scratch_bytes = [0]
-    for layer in layers:
-        source, weights = (*layer.inputs, None, None)[:2]
-        if source and weights and layer.operator in CONVOLUTIONS:
-            window = math.prod(weights.shape[1:]) + ALIGNMENT_BYTES
-            if kernels == "esp-nn":
-                padded = math.prod(
-                    a + b for a, b in zip(source.shape[1:3], weights.shape[1:3], strict=True)
-                )
-                scratch_bytes.append(
-                    2 * (weights.elements + padded * (source.shape[3] + 15)) + 4 * _channels(layer)
-                )
-            elif layer.operator == "CONV_2D":
-                scratch_bytes.append(4 * window)
-            else:
-                scratch_bytes.append(max(2 * window, 512 * math.prod(weights.shape[1:3])))
-        elif source and source.shape and layer.operator in ("AVERAGE_POOL_2D", "SOFTMAX"):
-            scratch_bytes.append(4 * source.shape[-1])
-    return MARGIN_BYTES + 4 * sum(map(_channels, layers)) + max(scratch_bytes)
+    kernels = runtime_of(board).kernels
+    if kernels == "cmsis-nn":
+        sums_bytes = 4 * sum(map(_channels, layers))
+        return MARGIN_BYTES + sums_bytes + max(map(_cmsis_nn_scratch_bytes, layers))
+    return MARGIN_BYTES + max(
+        esp_nn.scratch_bytes(layer, board.chip, is_old=kernels == "old-esp-nn") for layer in layers
+    )
+
+
+def _cmsis_nn_scratch_bytes(layer: Layer) -> int:
+    source, weights = (*layer.inputs, None, None)[:2]
+    if weights and layer.operator in CONVOLUTIONS:
+        window = math.prod(weights.shape[1:]) + ALIGNMENT_BYTES
+        if layer.operator == "CONV_2D":
+            return 4 * window
+        return max(2 * window, 512 * math.prod(weights.shape[1:3]))
+    if source and source.shape and layer.operator in ("AVERAGE_POOL_2D", "SOFTMAX"):
+        return 4 * source.shape[-1]
+    return 0

@@ -83,6 +83,8 @@ def _settle(
     stack_bytes = max(
         board.stack_bytes, TFLM_STACK_BYTES * (backend == "tflm" and board.stack_bytes > 0)
     )
+    if is_for_idf and not board.psram_bytes:  # Only a runtime, which cannot fuse, needs this room.
+        board = replace(board, ram_bytes=board.ram_bytes + board.bluetooth_ram_bytes)
     return replace(
         board, backend=backend, runtime=runtime.name, library=library, stack_bytes=stack_bytes
     )

@@ -130,6 +130,8 @@ class Board(Record, frozen=True):
     name: str = ""
     description: str = ""
     has_run: str = "unknown"
+    chip: Symbol | None = None
+    """For Espressif's chips, the name of ESP-IDF's target."""
     clock_hz: Positive = 100_000_000
     logic_volts: Factor = 3.3
     kernels: Literal["portable", "packed", "armv6m", "dsp", "helium"] = "portable"
@@ -142,6 +144,8 @@ class Board(Record, frozen=True):
     reserved_flash_bytes: Size = 0
     reserved_ram_bytes: Size = 0
     psram_bytes: Size = 0
+    bluetooth_ram_bytes: Size = 0
+    """What the Arduino core keeps out of `ram_bytes` for Bluetooth, and ESP-IDF by default does not."""
     costs: Word = "qemu-m4"
     code_scale: Factor = 1
     cycles_per_instruction: Factor = 1.5

@@ -36,7 +36,7 @@ class Runtime(Record, frozen=True):
     first_include: str | None = None
     takes_error_reporter: bool = False
     reset_method: str = "Reset"
-    kernels: Literal["cmsis-nn", "esp-nn"] = "cmsis-nn"
+    kernels: Literal["cmsis-nn", "esp-nn", "old-esp-nn"] = "cmsis-nn"
     """The tuned ones that it may be built with, whose scratch the arena leaves room for."""
     per_channel_dense: bool = True
     compression: Literal["decode", "metadata"] | None = None

@@ -80,6 +80,8 @@ def _limit(board: Board, memory: str, limit: str | None, reserve: str | None) ->
             board = replace(
                 board, choices={k: v for k, v in board.choices.items() if not v.flash_bytes}
             )
+        else:
+            board = replace(board, bluetooth_ram_bytes=0)
     if reserve is not None:
         reserved_bytes = _size(board, f"reserve-{memory}", reserve, 0, size_bytes - 1)
     return replace(

@@ -46,6 +46,8 @@ _LAYOUTS: dict[LibraryForm, _Layout] = {
             "CMakeLists.txt": "component.cmake",
             "idf_component.yml": "idf_component.yml",
             "example/CMakeLists.txt": "idf_project.cmake",
+            "example/sdkconfig.defaults": "sdkconfig.defaults",
+            "example/partitions.csv": "partitions.csv",
             "example/main/CMakeLists.txt": "idf_main.cmake",
             "example/main/main.c": "example.c",
         },
@@ -53,6 +55,26 @@ _LAYOUTS: dict[LibraryForm, _Layout] = {
     "cmake": _Layout("src/", {"CMakeLists.txt": "library.cmake", "example/main.c": "example.c"}),
     "c": _Layout("", {"example/main.c": "example.c"}),
 }
+
+
+@dataclass(frozen=True)
+class _Partitions:
+    """ESP-IDF's partition table, with one application."""
+
+    planned_bytes: int
+    app_offset_bytes = 64 << 10
+    """Also the step in which an application is mapped."""
+    most_chip_bytes = 16 << 20
+
+    @property
+    def app_bytes(self) -> int:
+        whole_steps = self.planned_bytes + -self.planned_bytes % self.app_offset_bytes
+        return min(whole_steps, self.most_chip_bytes - self.app_offset_bytes)
+
+    @property
+    def chip_megabytes(self) -> int:
+        end_bytes = self.app_offset_bytes + self.app_bytes
+        return next(size for size in (2, 4, 8, 16) if size << 20 >= end_bytes)
 
 
 def render_library(
@@ -82,6 +104,7 @@ def render_library(
             "runtime": runtime_of(device.board) if device.board.runtime else None,
             "sources": sorted(path for path in sources if not path.endswith(".h")),
             "ram_bytes": device.arena_bytes + device.needs.static_bytes,
+            "partitions": _Partitions(device.board.flash_bytes + device.board.reserved_flash_bytes),
             "group": group_id,
             "streams_input": device.streams_input,
             "has_input_helpers": f"{name}_input.h" in sources,

@@ -4,7 +4,7 @@
 #include "gesture_link.h"
 
 static const unsigned long READING_MS = 20;
-static gesture_link_t link;
+static gesture_link_t test_link;
 static gesture_window_t window;
 static unsigned long read_at_ms;
 
@@ -23,7 +23,7 @@ static const char *classify() {
 
 void setup() {
     Serial.begin(115200);
-    gesture_link_begin(&link, Serial);
+    gesture_link_begin(&test_link, Serial);
     if (gesture_init() != MCS_OK) {
         Serial.println("The model did not start");
     }
@@ -31,7 +31,7 @@ void setup() {
 
 void loop() {
     /* While `mcusplit verify` is connected, the model is its to use. */
-    if (gesture_link_poll(&link) || millis() - read_at_ms < READING_MS) {
+    if (gesture_link_poll(&test_link) || millis() - read_at_ms < READING_MS) {
         return;
     }
     read_at_ms = millis();
