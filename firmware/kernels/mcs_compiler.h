@@ -23,6 +23,13 @@
     "fp-contract=off", "no-unsafe-math-optimizations", "no-associative-math",                      \
         "no-reciprocal-math", "no-finite-math-only"
 
+/* No macro reveals Clang's -freciprocal-math, and no pragma undoes it on Arm. */
+#ifdef __clang__
+#define MCS_DIVISOR const volatile
+#else
+#define MCS_DIVISOR const
+#endif
+
 /* Compilers would turn loops into calls to memcpy. */
 #if MCS_AVOIDS_MEMCPY && defined(__clang__)
 #define MCS_KEEP_LOOPS __attribute__((no_builtin("memcpy")))
@@ -33,6 +40,9 @@
 /* clang-format off */
 #ifdef __clang__
 #pragma STDC FP_CONTRACT OFF
+#if __clang_major__ >= 14
+#pragma clang fp reassociate(off)
+#endif
 #elif defined(__GNUC__) && MCS_AVOIDS_MEMCPY
 MCS_EXPANDED_PRAGMA(GCC optimize(MCS_LEVEL MCS_STRICT_FLOATS, "no-tree-loop-distribute-patterns"))
 #elif defined(__GNUC__)

@@ -10,7 +10,7 @@
 
 #if defined(__PIC__) || defined(__ARM_RWPI)
 #pragma message "This model's assembly borrows r9. An interrupt handler that needs a static base " \
-                "there must load it first; or else generate with kernels = portable"
+                "there must load it first; or set kernels = \"portable\" in the board file"
 #endif
 
 #ifdef __ARM_FEATURE_MVE

@@ -107,7 +107,8 @@ MCS_INLINE void mcs_unary_value(const mcs_unary_t *unary, uint8_t *output, mcs_i
             mcs_store(result->type, output, to,
                       mcs_saturate(x, unary->clamp.low, unary->clamp.high));
         } else {
-            const float stored = roundf(x / unary->factor) + (float)result->zero_point;
+            MCS_DIVISOR float scale = unary->factor;
+            const float stored = roundf(x / scale) + (float)result->zero_point;
             mcs_store(result->type, output, to,
                       mcs_saturate(stored, unary->clamp.low, unary->clamp.high));
         }

@@ -66,7 +66,9 @@ def test_two_models_are_exact_with_clang(board, flags, libraries, tmp_path):
 
 
 def test_two_models_are_exact_as_cxx(libraries, tmp_path):
-    assert verdict(M4, libraries(M4), tmp_path, ["-Os", KEEP, "-xc++", "-fno-exceptions"]) == "exact"
+    assert (
+        verdict(M4, libraries(M4), tmp_path, ["-Os", KEEP, "-xc++", "-fno-exceptions"]) == "exact"
+    )
 
 
 @pytest.mark.parametrize("flags", ["-O2 -ffast-math", f"-Os -ffast-math {KEEP}"])
@@ -74,7 +76,7 @@ def test_fast_math_leaves_the_rounding_alone(flags, libraries, tmp_path):
     assert verdict(M4, libraries(M4, user_builds.float_ties), tmp_path, flags.split()) == "exact"
 
 
-def test_clang_refuses_fast_math_only_for_floats_and_its_advice_works(libraries, tmp_path):
+def test_clang_refuses_fast_math_only_where_it_could_change_floats(libraries, tmp_path):
     require_tools("clang")
     folder = libraries(M4, user_builds.float_ties)
     floats, integers = (
@@ -84,7 +86,8 @@ def test_clang_refuses_fast_math_only_for_floats_and_its_advice_works(libraries,
     assert floats.returncode != 0
     assert "build this file without them" in floats.stderr
     assert integers.returncode == 0
-    assert verdict(M4, folder, tmp_path, ["-O2"], [], clang()) == "exact"
+    flags = ["-O1", "-funsafe-math-optimizations"]  # The part of it that no macro reveals.
+    assert verdict(M4, folder, tmp_path, flags, [], clang()) == "exact"
 
 
 @pytest.mark.parametrize("board", [M0, M4])
@@ -112,9 +115,7 @@ def test_the_fault_handler_finds_the_address_in_an_instrumented_build(board, lib
 def copies():
     net = Builder(4)
     add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", net.input(1, 3, 5))
-    source = net.input(1, 3)
-    parts = [source, net.random_constant((1, 301), source)]
-    net.layer("CONCATENATION", parts, net.like(source, (1, 304)), "ConcatenationOptions", axis=1)
+    add_layer(net, "ASSIGN_VARIABLE", net.input(8, 18))  # Clang sees a memcpy in its reset.
     return net
 
 
