@@ -9,7 +9,7 @@ import numpy as np
 
 from mcusplit.compression import CompressionReport
 from mcusplit.cutting import Grouping, fusions
-from mcusplit.errors import InputError
+from mcusplit.errors import InputError, UnsupportedError
 from mcusplit.frontends import Lowered, Model, Source
 from mcusplit.frontends.checking import check_import
 from mcusplit.frontends.checking import relative_difference as relative_difference
@@ -140,8 +140,9 @@ def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph
     for group in (
         group for group, layers in zip(grouping.groups, members, strict=True) if not layers
     ):
-        raise InputError(
-            f"{group.name} only works out constants, so a board would have nothing to do. Move its cut."
+        raise UnsupportedError(
+            f"{group.name} only works out constants, so a board would have nothing to do. Move its "
+            f"cut, which follows {group.layers[-1].label}."
         )
     return regroup(graph, members, grouping.groups[0].name.split("_")[0])
 

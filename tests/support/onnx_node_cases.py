@@ -105,13 +105,15 @@ def _require_right(case, outputs, format, values, *, is_int8=False):
             sizes = [np.abs(each).max() for each in (right, *case.inputs.values())]
             np.testing.assert_allclose(to_real(tensor, own), right, 0, INT8_TOLERANCE * max(sizes))
         else:
-            # A narrow type's own rounding is in the expected values.
-            coarse = {"float16": 2e-3, "bfloat16": 2e-2}.get(right.dtype.name, 1e-6)
-            right = right.astype(np.float64)
-            largest = np.abs(right).max(initial=0, where=np.isfinite(right))
-            np.testing.assert_allclose(
-                to_real(tensor, own), right, case.rtol, max(case.atol, coarse * largest)
-            )
+            _require_close(case, to_real(tensor, own), right)
+
+
+def _require_close(case, own, right):
+    # A narrow type's own rounding is in the expected values.
+    coarse = {"float16": 2e-3, "bfloat16": 2e-2}.get(right.dtype.name, 1e-6)
+    right = right.astype(np.float64)
+    largest = np.abs(right).max(initial=0, where=np.isfinite(right))
+    np.testing.assert_allclose(own, right, case.rtol, max(case.atol, coarse * largest))
 
 
 def convert(case, folder=None, **options):
@@ -144,6 +146,18 @@ def analyze(case, folder=None):
 
 def generate(case, folder):
     mcusplit.generate(case.model, ["host"], folder / "project")
+
+
+def run_on_host(case, folder):
+    """The generated C itself, against the case's expected outputs."""
+    saved = folder / "outputs.npz"
+    result = mcusplit.run(
+        case.model, ["host"], folder / "project", inputs=_samples(case), save_outputs=saved
+    )
+    assert result.ok
+    with np.load(saved) as arrays:
+        for output, right in zip(case.model.graph.output, case.outputs, strict=True):
+            _require_close(case, arrays[output.name].reshape(right.shape), right)
 
 
 def split(case, folder):

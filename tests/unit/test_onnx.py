@@ -120,6 +120,9 @@ CASES = {
     "average with automatic padding": lambda n, x: n.node(
         "AveragePool", x, kernel_shape=[3, 2], auto_pad="SAME_UPPER", count_include_pad=1
     ),
+    "average over more than there is": lambda n, x: n.node(
+        "AveragePool", x, kernel_shape=[9, 2], strides=[8, 2], count_include_pad=1
+    ),
     "empty axes": lambda n, x: n.node(
         "ReduceSum",
         n.node("ReduceSum", n.node("Abs", x), np.zeros(0, np.int64), noop_with_empty_axes=1),
@@ -220,6 +223,21 @@ REFUSED = {
     ),
     "more axes than its base": lambda n: n.node("Pow", "x", np.full((1,) * 5, 2.0)),
 }
+
+
+def test_a_kept_aspect_ratio_counts_as_a_scale(tmp_path):
+    net = OnnxBuilder(3, 8, 10, opset=18)
+    settings = {"mode": "linear", "axes": [2, 3], "keep_aspect_ratio_policy": "not_larger"}
+    net.node("Resize", "x", "", "", [11, 30], **settings)
+    with pytest.raises(UnsupportedError, match=r"node 0 .*gives no whole size"):
+        imported(net.save(tmp_path), tmp_path)
+
+
+def test_an_old_resize_that_rounds_its_own_way_is_named(tmp_path):
+    net = OnnxBuilder(3, 3, 4, opset=10)
+    net.node("Resize", "x", [1, 1, 0.7, 3])
+    with pytest.raises(UnsupportedError, match=r"node 0 .*shrinks by a fraction"):
+        imported(net.save(tmp_path), tmp_path)
 
 
 @pytest.mark.parametrize("reason", REFUSED)

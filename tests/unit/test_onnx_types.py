@@ -149,6 +149,11 @@ def test_a_slice_backwards_from_before_the_start_takes_the_first():
     convert(NodeCase("net", net, {"x": X}, [X[:, :1]], 0, 0))
 
 
+def test_a_scalar_is_its_own_reduction():
+    net = model("(float x) => (float y) { y = ReduceMean<axes=[0]>(x) }", 10)
+    convert(NodeCase("net", net, {"x": X[0, 0, ...]}, [X[0, 0, ...]], 0, 0))
+
+
 @pytest.mark.parametrize("places", [[1, 4], [[0, 1], [2, 0]]])
 @pytest.mark.parametrize("is_node", [False, True])
 def test_sparse_weights_are_filled_in(places, is_node):
@@ -215,6 +220,12 @@ def test_a_refusal_inside_a_function_names_the_call(tmp_path):
 def test_a_constant_output_goes_with_the_last_group():
     parts = mcusplit.segment(model(REFUSED["output 'c' is a constant"]))
     assert [each.tolist() for each in parts(np.float32([-1, 0, 2]))] == [[0, 0, 2], 1]
+
+
+def test_a_group_of_shape_arithmetic_is_written_as_onnx(tmp_path):
+    net = model("(float[2, 3] x) => (float[2, 3] y) { s = Shape(x) r = Reshape(x, s) y = Abs(r) }")
+    (check,) = mcusplit.split(net, tmp_path / "groups", split_at=[0]).checks
+    assert (check.files, check.ok) == ("onnx", True)
 
 
 def test_integer_arithmetic_for_tflm_is_checked_too(tmp_path, monkeypatch):

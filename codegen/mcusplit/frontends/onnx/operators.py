@@ -273,7 +273,10 @@ def _transpose(importer: Importer, node: Node) -> Value:
 def _reduce(importer: Importer, node: Node) -> Value:
     value = importer.value(node.inputs[0])
     rank, keeps = len(value.axes), bool(node.settings.get("keepdims", 1))
-    named = {int(axis) % rank for axis in importer.array(node, 1, "axes", ())}
+    stated = importer.array(node, 1, "axes", ())
+    if not rank:
+        return value
+    named = {int(axis) % rank for axis in stated}
     if not named:
         if node.settings.get("noop_with_empty_axes"):
             return value

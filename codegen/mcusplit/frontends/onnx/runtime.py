@@ -26,7 +26,7 @@ _CPU = ["CPUExecutionProvider"]
 _EXCHANGED = re.compile(r"\((bool|double|float|float16|string|u?int(8|16|32|64))\)")
 # What its messages start with: status codes, and places in its C++ source.
 _PREAMBLE = re.compile(
-    r".*(\] : \d+ : \w+ : |Status Message: |Error\] |was false\. |\.(cc|h):\d+ |::.*?[)\]] (const )?)",
+    r".*(\] : \d+ : \w+ : |Status Message: |Error\] |was false\. |\.(cc|h):\d+ |::.*?[)\]>] (const )?)",
     re.DOTALL,
 )
 
@@ -119,6 +119,7 @@ def _session(model: Any, providers: Sequence[str]) -> Any:
     options.log_severity_level = 4
     # Its optimiser fuses differently in a part than in the whole.
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")  # Runs are few.
     # Its fallback prints to the standard output, and drops the providers that were asked for.
     return onnxruntime.InferenceSession(
         model.SerializeToString(), options, providers, enable_fallback=False

@@ -156,7 +156,9 @@ def pool(importer: Importer, node: Node) -> Value:
     if node.operator == "MaxPool":
         operator, image = "MAX_POOL_2D", shape.padded(importer, borders, -np.inf)
     elif node.settings.get("count_include_pad") and (
-        shape.leading is None or any(node.settings.get("pads", ()))
+        shape.leading is None
+        or any(node.settings.get("pads", ()))
+        or (any(map(any, shape.borders())) and not node.settings.get("ceil_mode"))
     ):
         require(
             not node.settings.get("ceil_mode"), "both counts its padding and rounds its size up"
@@ -179,7 +181,15 @@ def pool(importer: Importer, node: Node) -> Value:
 def _scales_match_sizes(importer: Importer, node: Node, *, floors: bool) -> bool:
     """ONNX places its samples by the stated scales, and TFLite by the ratio of the sizes."""
     scales = importer.array(node, 2 if importer.opset >= 11 else 1, "scales", ())
-    for axis, scale in zip(node.settings.get("axes", range(4)), scales, strict=False):
+    axes, policy = (
+        node.settings.get("axes", range(4)),
+        node.settings.get("keep_aspect_ratio_policy"),
+    )
+    if policy in ("not_larger", "not_smaller") and not len(scales):
+        old_sizes = np.take(importer.trace[node.inputs[0]].shape, axes)
+        ratios = importer.array(node, 3, "sizes") / old_sizes
+        scales = [ratios.min() if policy == "not_larger" else ratios.max()] * len(axes)
+    for axis, scale in zip(axes, scales, strict=False):
         old, new = importer.trace[node.inputs[0]].shape[axis], importer.output_shape(node)[axis]
         places = np.arange(new)
         picks_alike = floors and np.array_equal(np.floor(places / scale), places * old // new)
@@ -194,6 +204,7 @@ def resize(importer: Importer, node: Node) -> Value:
     image, shape = importer.value(node.inputs[0], axes).tensor, importer.output_shape(node, axes)
     for index in range(1, len(node.inputs)):
         importer.array(node, index, "sizes")
+    require(all(shape), "resizes to nothing")
     mode, placing = (
         node.settings.get("mode", "nearest"),
         node.settings.get(
@@ -214,6 +225,11 @@ def resize(importer: Importer, node: Node) -> Value:
     )
     require(not (is_linear and node.settings.get("antialias")), "resizes with antialiasing")
     require(
+        not (is_nearest and importer.opset < 11)
+        or all(new >= old or old % new == 0 for new, old in zip(shape, image.shape, strict=True)),
+        "shrinks by a fraction, for which operator set 10 does not say how to round",
+    )
+    require(
         is_nearest or is_linear,
         f"resizes as {mode} with {placing}"
         + f" and {rounding}, from {image.shape[1:3]} to {shape[1:3]}" * (mode == "nearest"),
@@ -224,7 +240,7 @@ def resize(importer: Importer, node: Node) -> Value:
     )
     require(
         placing == "align_corners" or _scales_match_sizes(importer, node, floors=is_nearest),
-        "has a scale that gives no whole size; state the sizes instead",
+        "has a scale that gives no whole size; state the exact sizes instead",
     )
     require(
         placing != "pytorch_half_pixel"

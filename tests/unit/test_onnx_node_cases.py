@@ -1,0 +1,55 @@
+"""ONNX's own node tests. `python -m support.onnx_node_cases` takes every way with all of them."""
+
+from collections import Counter
+
+import pytest
+
+from mcusplit.frontends.onnx.operators import CONVERTERS
+from support import onnx_node_cases as ways
+from support.onnx_node_cases import node_cases, outcome
+
+
+@pytest.fixture(scope="module")
+def outcomes():
+    """All that reach a converter. For speed, one of each other operator with each set of types."""
+    cases = {}
+    for case in (case for case in node_cases() if "_expanded" not in case.name):
+        graph = case.model.graph
+        types = {
+            each.type.tensor_type.elem_type or each.type.WhichOneof("value")
+            for each in (*graph.input, *graph.output)
+        }
+        operator = graph.node[0].op_type
+        cases.setdefault(
+            case.name if operator in CONVERTERS else (operator, *sorted(map(str, types))), case
+        )
+    return [(case, outcome(ways.convert, case, None)) for case in cases.values()]
+
+
+def imported(outcomes):
+    return [case for case, found in outcomes if found == "done"]
+
+
+def faults(outcomes, allowed=("done", "refused")):
+    return {case.name: found for case, found in outcomes if found not in allowed}
+
+
+def test_each_case_is_right_or_is_refused_by_name(outcomes):
+    assert not faults(outcomes)
+    assert Counter(found for _, found in outcomes)["done"] >= 290
+
+
+def test_what_is_imported_is_also_quantised(outcomes):
+    results = [(case, outcome(ways.calibrate, case, None)) for case in imported(outcomes)]
+    assert not faults(results, ["done"])
+
+
+def test_each_imported_operator_and_type_becomes_a_project(outcomes, tmp_path):
+    kinds = {
+        (case.model.graph.node[0].op_type, case.outputs[0].dtype): case
+        for case in imported(outcomes)
+    }
+    results = [
+        (case, outcome(ways.generate, case, tmp_path / case.name)) for case in kinds.values()
+    ]
+    assert not faults(results, ["done"])
