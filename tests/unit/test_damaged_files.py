@@ -55,7 +55,7 @@ def make_huge_fill(net):
         (make_cycle, "before it is written"),
         (make_bad_index, r"GATHER\) is not defined for the values"),
         (make_huge_fill, r"FILL\) is not a supported operator"),
-        (lambda net: with_output(net, shape=(2**20, 2**20)), "over the limit of 64 MiB"),
+        (lambda net: with_output(net, shape=(2**20, 2**20)), "limit of 64 MiB. Use a model that"),
         (lambda net: with_output(net, shape=(1, -5)), "impossible shape"),
         (lambda net: with_output(net, shape=(1, 6)), r"shape \(1, 5\), not \(1, 6\)"),
         (lambda net: with_output(net, quantization=quantization(0.0)), "scale that is zero"),
@@ -72,7 +72,9 @@ def test_each_kind_of_damage_is_named(damage, message, tmp_path):
 
 def test_the_operator_count_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("mcusplit.frontends.tflite.reader.MAX_LAYERS", 8)
-    with pytest.raises(mcusplit.InputError, match="more operators than the limit of 8"):
+    with pytest.raises(
+        mcusplit.InputError, match="operators than the limit of 8. Use a model that"
+    ):
         mcusplit.analyze(residual_network().save(tmp_path))
 
 
@@ -84,5 +86,5 @@ def test_one_buffer_used_many_times_counts_each_time(tmp_path):
         x = net.layer(
             "FULLY_CONNECTED", [x, weights], net.like(x, x.shape), "FullyConnectedOptions"
         )
-    with pytest.raises(mcusplit.InputError, match="limit of 1024 MiB"):
+    with pytest.raises(mcusplit.InputError, match="limit of 1024 MiB. Use a model that"):
         mcusplit.analyze(net.save(tmp_path))

@@ -135,7 +135,8 @@ def test_routes_and_wires_are_recorded_with_voltage_warnings(tmp_path):
 @pytest.mark.parametrize(
     ("boards", "options", "message"),
     [
-        (["pico"] * 3, {"link": "chain"}, "Move it to an end"),
+        (["pico"] * 3, {"link": "chain"}, "No order of these boards will do"),
+        (["pico", "pico", "esp32dev"], {"link": "chain"}, "Move it to an end"),
         (["qemu-m4", "renode-stm32f4"], {"link": "chain"}, "only be chained with each other"),
         (["python", "qemu-m4"], {}, "after the other boards"),
         (["qemu-m4"], {"baud": 1200}, "bootloaders"),

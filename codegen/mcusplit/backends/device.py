@@ -133,32 +133,6 @@ class Device(ABC):
     def fits(self) -> bool:
         return self.flash_bytes <= self.board.flash_bytes and self.ram_bytes <= self.board.ram_bytes
 
-    def shortages(self) -> list[str]:
-        """A sentence for each kind of memory that is too small."""
-        board, found = self.board, []
-        if self.flash_bytes > board.flash_bytes:
-            found.append(
-                _shortage("flash", self.flash_bytes, board.flash_bytes, *self.flash_floor())
-            )
-        if self.ram_bytes > board.ram_bytes:
-            found.append(
-                _shortage("RAM", self.ram_bytes, board.ram_bytes, *self.ram_floor())
-                + "".join(
-                    f"; with {choice.description}, add :{name}"
-                    for name, choice in board.choices.items()
-                    if choice.psram_bytes >= self.arena_bytes
-                )
-            )
-        return found
-
-
-def _shortage(memory: str, needed: int, available: int, layer: Layer, floor_bytes: int) -> str:
-    return (
-        f"needs {needed:,} bytes of {memory} and has {available:,}, which is "
-        f"{needed - available:,} short; "
-        f"{layer.label} sets the floor at {floor_bytes:,}"
-    )
-
 
 def state_bytes(graphs: Mapping[int, Graph]) -> int:
     sizes = (state.size_bytes for graph in graphs.values() for state in graph.states())

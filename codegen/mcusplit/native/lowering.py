@@ -81,13 +81,13 @@ class Lowering:
         """How the step runs a row at a time among others, if it can."""
         if step not in self._row_forms:
             in_loop = self._in_loop(step, self._origins.get(step))
-            self._row_forms[step] = in_loop and RowForm.of(in_loop)
+            self._row_forms[step] = RowForm.of(in_loop) if in_loop else None
         return self._row_forms[step]
 
     def _in_loop(self, step: Step, operation: Operation | None) -> Step | None:
         if isinstance(operation, Reduce):
             call = reduction.row_call(operation)
-            return call and call.for_layer(step.layer)
+            return call.for_layer(step.layer) if call else None
         if isinstance(operation, Convolution | Pool) and (
             call := self._window_call(step.layer, operation)
         ):

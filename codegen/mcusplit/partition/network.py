@@ -32,11 +32,16 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
     if len({isinstance(board.emulator, Renode) for board in chained}) > 1:
         raise InputError("Renode's boards can only be chained with each other. Use --link host.")
     for index, board in enumerate(chained):
-        needed = (index > 0 and board.is_real) + (index < len(chained) - 1)
+        needed = _uarts_needed(board, index, len(chained))
         if len(board.uarts) < needed:
+            other_order = (
+                "Move it to an end, or use"
+                if _has_an_order(chained)
+                else "No order of these boards will do. Use"
+            )
             raise InputError(
                 f"Device {index} ({board.name}) has {len(board.uarts)} free UARTs, and needs {needed} "
-                "at that place in a chain. Move it to an end, or use --link host."
+                f"at that place in a chain. {other_order} --link host."
             )
     baud = min(board.link.baud for board in chained)
     window_bytes = min(
@@ -48,6 +53,18 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
         )
     )
     return [board if board.is_python else _in_chain(board, baud, window_bytes) for board in boards]
+
+
+def _uarts_needed(board: Board, index: int, count: int) -> int:
+    return (index > 0 and board.is_real) + (index < count - 1)
+
+
+def _has_an_order(boards: Sequence[Board]) -> bool:
+    neediest, next_neediest, *middle = sorted(boards, key=lambda b: len(b.uarts) - b.is_real)
+    return any(
+        all(len(b.uarts) >= _uarts_needed(b, i, len(boards)) for i, b in enumerate(order))
+        for order in ([neediest, *middle, next_neediest], [next_neediest, *middle, neediest])
+    )
 
 
 def _in_chain(board: Board, baud: int, window_bytes: int) -> Board:

@@ -39,6 +39,10 @@ class _Damaged(Exception):
     pass
 
 
+class _OverLimit(Exception):
+    pass
+
+
 def is_tflite(content: bytes) -> bool:
     """TFLM's old compressor left out the identifier."""
     return content[4:8] == schema.FILE_IDENTIFIER or METADATA_NAME.encode() in content
@@ -52,6 +56,11 @@ def read_tflite(content: bytes, path: Path) -> Graph:
         )
     try:
         return _Reader(content).read_model(path.stem)
+    except _OverLimit as error:
+        raise InputError(
+            f"{path} is too large: {error}. Use a model that is sized for microcontrollers, with "
+            "smaller inputs or fewer layers."
+        ) from None
     except _Damaged as error:
         problem = str(error)
     # What the flatbuffers library raises for an offset that points outside the file.
@@ -161,10 +170,10 @@ class _Reader:
         subgraph = self._model.Subgraphs(position)
         self._layers_left -= subgraph.OperatorsLength()
         if self._layers_left < 0:
-            raise _Damaged(f"it has more operators than the limit of {MAX_LAYERS:,}")
+            raise _OverLimit(f"it has more operators than the limit of {MAX_LAYERS:,}")
         self._tensors_left -= subgraph.TensorsLength()
         if self._tensors_left < 0:
-            raise _Damaged(f"it has more tensors than the limit of {MAX_TENSORS:,}")
+            raise _OverLimit(f"it has more tensors than the limit of {MAX_TENSORS:,}")
         tensors = [
             self._read_tensor(subgraph.Tensors(index), name, luts.get((position, index)))
             for index, name in enumerate(self.read_names(subgraph))
@@ -181,7 +190,7 @@ class _Reader:
         _check_data_flow(graph)
         touched = (t for layer in graph.layers for t in (*layer.inputs, *layer.outputs) if t)
         if sum(tensor.size_bytes for tensor in touched) > MAX_TOTAL_BYTES:
-            raise _Damaged(f"its layers touch more than the limit of {MAX_TOTAL_BYTES >> 20} MiB")
+            raise _OverLimit(f"its layers touch more than the limit of {MAX_TOTAL_BYTES >> 20} MiB")
         return without_decoders(graph) if any(x.operator == DECODE for x in graph.layers) else graph
 
     def _read_tensor(self, stored: Any, name: str, lut: tuple[int, int] | None) -> Tensor:
@@ -197,10 +206,15 @@ class _Reader:
             )
         dtype = schema.DTYPES[stored.Type()]
         shape = tuple(self._integers(stored, "Shape"))
-        if len(shape) > MAX_RANK or any(size < 0 for size in shape):
+        if len(shape) > MAX_RANK and min(shape) >= 0:
+            raise InputError(
+                f"Tensor {name!r} has {len(shape)} axes, over the limit of {MAX_RANK}. Merge some of "
+                "them in the source model."
+            )
+        if any(size < 0 for size in shape):
             raise _Damaged(f"tensor {name!r} has the impossible shape {shape[: MAX_RANK + 1]}")
         if math.prod(max(size, 1) for size in shape) * dtype.itemsize > MAX_TENSOR_BYTES:
-            raise _Damaged(
+            raise _OverLimit(
                 f"tensor {name!r} of shape {shape} is over the limit of {MAX_TENSOR_BYTES >> 20} MiB"
             )
         tensor = Tensor(
