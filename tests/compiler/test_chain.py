@@ -231,6 +231,22 @@ def test_the_server_bounds_connections_and_frames(tmp_path):
     ]
 
 
+@pytest.mark.parametrize("greets", [False, True])
+def test_silent_clients_do_not_lock_the_server(greets, tmp_path):
+    out = generate(tmp_path, ["host", "python"], link="host")
+    hello = b"abcd\0" + bytes.fromhex(read_plan(out).devices[0].fingerprint)
+
+    def greeted(connection):
+        connection.sendall(Frame(2, 0, Request.HELLO, 0, hello).encode())
+        return [reply.kind for reply in FrameReader().feed(connection.recv(4096))] == [Reply.DONE]
+
+    with serving(out) as address, contextlib.ExitStack() as stack:
+        for _ in range(8 if greets else 100):
+            silent = stack.enter_context(socket.create_connection(address))
+            assert not greets or greeted(silent)
+        assert greeted(stack.enter_context(socket.create_connection(address, timeout=8)))
+
+
 def test_the_cut_to_the_pc_moves_without_building_again(tmp_path):
     out = generate(tmp_path, ["host", "python"], link="host", split_at=[0, 1, 3])
     mcusplit.build(out)

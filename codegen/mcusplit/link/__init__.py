@@ -2,6 +2,6 @@
 
 from mcusplit.link.connect import Sessions, connect
 from mcusplit.link.network import Network, Passage
-from mcusplit.link.tail import TailServer
+from mcusplit.link.tail_server import TailServer
 
 __all__ = ["Network", "Passage", "Sessions", "TailServer", "connect"]

@@ -1,16 +1,11 @@
-"""Serves the PC's groups to devices that connect over TCP."""
+"""The PC's side of the protocol, for a device that hands it the last groups."""
 
-import logging
-import socket
-import socketserver
-import threading
-import time
 from pathlib import Path
 
 import numpy as np
 
 from mcusplit.errors import InputError
-from mcusplit.link.frames import Frame, FrameReader, payload_capacity
+from mcusplit.link.frames import Frame, payload_capacity
 from mcusplit.link.local import LocalSession
 from mcusplit.link.protocol import (
     ANY_ADDRESS,
@@ -26,9 +21,6 @@ from mcusplit.link.protocol import (
 from mcusplit.link.session import TICK_BYTES, wire_type
 from mcusplit.plan import GroupPlan, Plan
 from mcusplit.progress import notice
-
-IDLE_SECONDS = 300
-GREETING_SECONDS = 10
 
 
 class _Refused(Exception):
@@ -139,49 +131,3 @@ class Tail:
 def _require(condition: bool, refusal: Refusal) -> None:
     if not condition:
         raise _Refused(refusal)
-
-
-class TailServer(socketserver.ThreadingTCPServer):
-    """Call `serve_forever`, and `shutdown` from another thread to stop it."""
-
-    daemon_threads = allow_reuse_address = True
-    block_on_close = False
-
-    def __init__(
-        self, folder: Path, plan: Plan, host: str, port: int, max_connections: int
-    ) -> None:
-        self._folder, self._plan = folder, plan
-        self._places = threading.BoundedSemaphore(max_connections)
-        self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        for id in plan.devices[-1].groups:  # A damaged project is refused now, not in a connection.
-            LocalSession(folder, plan).graph(plan.groups[id])
-        super().__init__((host, port), socketserver.BaseRequestHandler)
-
-    def verify_request(self, request: object, client_address: object) -> bool:
-        if not (has_place := self._places.acquire(blocking=False)):
-            notice("A connection was refused, as all are in use. Raise --max-connections.")
-        return has_place
-
-    def finish_request(self, request: object, client_address: object) -> None:
-        assert isinstance(request, socket.socket)
-        tail = Tail(self._folder, self._plan)
-        reader = FrameReader(self._plan.devices[-1].board.link.window_bytes)
-        deadline = time.monotonic() + GREETING_SECONDS
-        try:
-            request.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            # One that has not shown its fingerprint may not hold a place for long.
-            while (
-                seconds := IDLE_SECONDS if tail.has_session else deadline - time.monotonic()
-            ) > 0:
-                request.settimeout(seconds)
-                if not (data := request.recv(4096)):
-                    break
-                request.sendall(
-                    b"".join(
-                        reply.encode() for reply in map(tail.answer, reader.feed(data)) if reply
-                    )
-                )
-        except OSError as error:
-            logging.getLogger("mcusplit").info(f"A connection ended: {error}")
-        finally:
-            self._places.release()
