@@ -233,6 +233,15 @@ def read_plan(folder: Path) -> Plan:
         ) from error
 
 
+def read_firmware_plan(folder: Path) -> Plan:
+    plan = read_plan(folder)
+    if not plan.devices:
+        raise InputError(
+            f"{folder} holds groups but no firmware. Write that with `mcusplit generate`."
+        )
+    return plan
+
+
 def load_stored_model(folder: Path, name: str, digest: str | None) -> Model:
     model = load_model(folder / name)
     if hashlib.sha256(model.content).hexdigest() != digest:

@@ -11,3 +11,7 @@ notice = logging.getLogger("mcusplit").warning
 
 def no_progress(step: str, done: int, total: int) -> None:
     """The default, for callers that show nothing."""
+
+
+def note_unused(flags: str, reason: str) -> None:
+    notice(f"No effect from {flags}: {reason}.")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 import sys
 
 import pytest
@@ -86,6 +87,17 @@ def test_a_vendor_build_is_held_to_the_reserved_memory(vendor_board, tmp_path):
     replace_in_file(source, "memory[NET_ARENA_BYTES]", "memory[5000]")
     with pytest.raises(mcusplit.DoesNotFitError, match="RAM and has 4,096"):
         mcusplit.build(out)
+
+
+def test_flash_is_measured_where_a_platform_leaves_some_out(vendor_board, tmp_path):
+    """As the Pico's does with the model's constants."""
+    out, builder = tmp_path / "out", tmp_path / "vendor" / "platform" / "builder" / "main.py"
+    replace_in_file(builder, "(?:.text|.data)", "(?:.data)")
+    mcusplit.generate(tmp_path / "net.tflite", [vendor_board()], out)
+    (image,) = mcusplit.build(out).values()
+    said = subprocess.run(["avr-size", image.elf], capture_output=True, check=True).stdout
+    text_bytes, data_bytes = map(int, said.splitlines()[1].split()[:2])
+    assert image.flash_bytes == text_bytes + data_bytes
 
 
 def test_a_custom_command_gets_names_as_they_are(tmp_path):

@@ -1,16 +1,17 @@
 """Accepts a verification's arguments before anything is written or built, and then carries it out."""
 
 import contextlib
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mcusplit.api.answers import answers_for
 from mcusplit.api.diagnosis import Diagnosis
 from mcusplit.api.files import replacing_file, writable_path
 from mcusplit.api.options import VerifyOptions
-from mcusplit.api.recording import answers_for
+from mcusplit.api.reporting import describe_failure
 from mcusplit.api.rig import Rig
+from mcusplit.api.unused import note_unused_for_verifying
 from mcusplit.errors import InputError, McusplitError
 from mcusplit.frontends import Model
 from mcusplit.npz import write_npz
@@ -19,7 +20,6 @@ from mcusplit.progress import Progress
 from mcusplit.samples import load_labels
 from mcusplit.samples.classes import require_labels_suit
 from mcusplit.verification import Tolerance, Trial, Verification, run_trial
-from mcusplit.verification.junit import junit_xml
 from mcusplit.verification.results import Limit
 
 
@@ -40,8 +40,9 @@ class Check:
         rig = Rig.prepare(plan, options)
         answers, labels = answers_for(model, rig.plan, options, stack), options.get("labels")
         if labels is not None:
-            labels = load_labels(labels, answers.samples.count)
+            labels = load_labels(labels, answers.samples.count, answers.samples.paths)
             require_labels_suit(model.graph.outputs[0], labels)
+        note_unused_for_verifying(options, rig)
         trial = Trial(
             rig.plan,
             answers.first(options.get("samples")),
@@ -78,12 +79,8 @@ class Check:
                 raise stop
             return diagnosis.with_traces(result)
         except (McusplitError, KeyboardInterrupt, SystemExit) as error:
-            error.result = replace(result, ok=False, error=_message(error))  # type: ignore[union-attr]
+            error.result = replace(result, ok=False, error=describe_failure(error))  # type: ignore[union-attr]
             raise
-
-
-def _message(error: BaseException) -> str:
-    return str(error) if isinstance(error, McusplitError) else "Interrupted."
 
 
 def _require_sound(options: VerifyOptions) -> None:
@@ -117,28 +114,3 @@ def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
             result.accuracy.share >= least,
             f"The accuracy is {result.accuracy.share:.2%}; the least allowed is {least:.2%}.",
         )
-
-
-class JunitReport:
-    """Written however the block ends, so that CI never shows the file of an earlier run."""
-
-    def __init__(self, options: VerifyOptions, name: str) -> None:
-        self.result: Verification | None = None
-        self._path = writable_path(options.get("junit"), "the JUnit report")
-        self._name, self._start = name, time.monotonic()
-
-    def __enter__(self) -> "JunitReport":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if self._path:
-            result = getattr(error, "result", self.result)
-            problem = (repr(error) if _is_bug(error) else _message(error)) if error else None
-            with replacing_file(self._path) as staged:
-                staged.write_bytes(
-                    junit_xml(self._name, result, problem, time.monotonic() - self._start)
-                )
-
-
-def _is_bug(error: BaseException) -> bool:
-    return isinstance(error, Exception) and not isinstance(error, McusplitError)

@@ -7,7 +7,9 @@ from pathlib import Path
 from typing import Unpack, get_args
 
 from mcusplit.api.files import replacing_file
+from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.options import Job, PathName, PlanOptions, boards_with_backends, refuse_unknown
+from mcusplit.api.unused import note_unused_without_boards
 from mcusplit.board import Board, runtime_of
 from mcusplit.compression import (
     CompressionReport,
@@ -19,7 +21,7 @@ from mcusplit.compression import (
 )
 from mcusplit.compression.report import Trial
 from mcusplit.conversion import Converted, calibration_samples
-from mcusplit.errors import InputError
+from mcusplit.errors import InputError, explaining_os_errors
 from mcusplit.frontends import Model
 from mcusplit.frontends.tflite import read_tflite, write_tflite
 from mcusplit.frontends.tflite.compressed import LutFormat, why_not_compressible
@@ -27,7 +29,7 @@ from mcusplit.frontends.tflite.reader import read_tensor_names
 from mcusplit.graph import Graph, regroup
 from mcusplit.ops.registry import interpret_each
 from mcusplit.partition import place
-from mcusplit.progress import Progress, no_progress, notice
+from mcusplit.progress import Progress, no_progress, note_unused, notice
 from mcusplit.samples import load_labels, seeded_samples
 from mcusplit.verification.twin_files import require_same_outputs
 
@@ -42,6 +44,7 @@ class Compressed:
     compression: CompressionReport
 
 
+@explaining_os_errors()
 def compress(
     model: object,
     output: PathName,
@@ -58,6 +61,8 @@ def compress(
     refuse_unknown(options, PlanOptions)
     if format not in get_args(LutFormat):
         raise InputError(f"--format is decode or metadata, not {format!r}.")
+    read = input_files(model, boards, {**options, "spec": spec})
+    require_apart([output, save_spec, save_expanded], read)
     job, known = Job.open(model, options), boards_with_backends(boards, options)
     if (spec is None) != job.compressing.is_asked:
         raise InputError(
@@ -65,14 +70,13 @@ def compress(
         )
     given = Path(model) if isinstance(model, str | Path) else None
     original = given.read_bytes() if given and job.source.group_folder is None else None
-    paths = [
-        Path(each).resolve() for each in (given, spec, output, save_spec, save_expanded) if each
-    ]
-    if len(set(paths)) < len(paths):
-        raise InputError(
-            "An output would replace an input or another output. Give each its own name."
-        )
+    if not known:
+        note_unused_without_boards(options)
+    elif spec is not None:
+        note_unused("--board", "the spec decides what is compressed")
     if spec is not None:
+        if job.calibrating.calibration is not None:
+            note_unused("--calibration", "a spec changes no value")
         if not (given and original):
             raise InputError(
                 "A spec numbers the tensors of a .tflite file. For other models, use --bits."
@@ -165,10 +169,14 @@ def _compress(
         trial = Trial(
             plain,
             samples,
-            None if labels is None else load_labels(labels, samples.count),
+            None if labels is None else load_labels(labels, samples.count, samples.paths),
             is_real=True,
         )
     graph = compress_weights(plain, job.compressing, target, trial, progress)
+    if job.compressing.bits and not graph.compressed_tensors():
+        note_unused(
+            f"--bits {job.compressing.bits}", "no weights that can be compressed would shrink"
+        )
     return graph, describe_compression(plain, graph, trial, one_table=target.format is None)
 
 

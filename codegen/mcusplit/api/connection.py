@@ -8,20 +8,20 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mcusplit.api.answers import answers_for
 from mcusplit.api.options import PathName, RigOptions, refuse_unknown
-from mcusplit.api.recording import answers_for, read_firmware_plan
 from mcusplit.api.rig import Rig
 from mcusplit.building import build_devices
-from mcusplit.errors import InputError
+from mcusplit.errors import InputError, explaining_os_errors
 from mcusplit.frontends import Model
 from mcusplit.graph import Array, Tensor
 from mcusplit.link import Network, Passage, Sessions
-from mcusplit.plan import Plan, load_reference
+from mcusplit.plan import Plan, load_reference, read_firmware_plan
 from mcusplit.progress import Progress, no_progress
 from mcusplit.samples import load_samples
 from mcusplit.samples.given import to_real
 from mcusplit.verification.clocks import Stopwatch
-from mcusplit.verification.compare import identify
+from mcusplit.verification.compare import identify, keyed_outputs
 from mcusplit.verification.results import Identity
 
 Inputs = ArrayLike | Mapping[str, ArrayLike]
@@ -76,11 +76,11 @@ class Connection:
 
     def _outputs(self, values: Mapping[Tensor, Array], real: bool) -> Outputs:
         graph, outputs = self._model.graph, {}
-        for tensor in graph.outputs:
+        for key, tensor in keyed_outputs(graph).items():
             stored = np.array(values[tensor] if tensor.data is None else tensor.data)
             batch = (to_real(tensor, stored) if real else stored)[None]
-            outputs[tensor.name] = self._plan.samples.in_source_layout(tensor.name, batch)[0]
-        return outputs if len(outputs) > 1 else outputs[graph.outputs[0].name]
+            outputs[key] = self._plan.samples.in_source_layout(tensor.name, batch)[0]
+        return outputs if len(set(graph.outputs)) > 1 else outputs[graph.outputs[0].name]
 
 
 @contextlib.contextmanager
@@ -92,6 +92,8 @@ def connect(
     path = Path(folder)
     rig = Rig.prepare(read_firmware_plan(path), options)
     model = load_reference(path, rig.plan)
-    build_devices(path, [device.emulated() for device in rig.emulated], progress)
+    with explaining_os_errors():
+        build_devices(path, [device.emulated() for device in rig.emulated], progress)
+        rig.require_current(path)
     with rig.connect(path) as sessions:
         yield Connection(rig.plan, model, sessions)

@@ -6,12 +6,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from mcusplit.api.checking import Check, JunitReport
-from mcusplit.api.files import writable_path
-from mcusplit.api.models import Planned
+from mcusplit.api.checking import Check
+from mcusplit.api.input_files import input_files, project_files, require_apart
+from mcusplit.api.models import Planned, keeping, model_name
 from mcusplit.api.options import PathName, RunOptions, VerifyOptions, refuse_unknown
-from mcusplit.api.recording import read_firmware_plan
-from mcusplit.api.reporting import reporting_failure, write_report
+from mcusplit.api.reporting import HtmlReport, JunitReport
 from mcusplit.api.rig import upload_all
 from mcusplit.binding import bind
 from mcusplit.building import (
@@ -21,15 +20,25 @@ from mcusplit.building import (
     plan_uploads,
     require_build_tools,
 )
+from mcusplit.building.platformio import require_buildable
 from mcusplit.emit import replacing_project
-from mcusplit.errors import InputError
+from mcusplit.errors import InputError, explaining_os_errors
 from mcusplit.link import TailServer
-from mcusplit.plan import TWIN_SUFFIX, Plan, load_reference, read_plan
-from mcusplit.progress import Progress, no_progress
+from mcusplit.plan import (
+    PLAN_FILE,
+    TWIN_SUFFIX,
+    Plan,
+    load_reference,
+    read_firmware_plan,
+    read_plan,
+)
+from mcusplit.progress import Progress, no_progress, note_unused
+from mcusplit.quoting import as_argument
 from mcusplit.report import Subject
 from mcusplit.verification import Verification
 
 
+@explaining_os_errors()
 def build(
     folder: PathName, *, emulate: bool = False, progress: Progress = no_progress
 ) -> dict[str, Image]:
@@ -40,6 +49,7 @@ def build(
     return {device.name: measure_image(path, device) for device in devices}
 
 
+@explaining_os_errors()
 def flash(
     folder: PathName,
     *,
@@ -60,27 +70,37 @@ def flash(
         chosen, bind(chosen, ports, 0 if devices else plan.board_count), flash_command
     )
     if not uploads:
-        raise InputError(f"Emulated boards need no flashing. Run `mcusplit verify {folder}`.")
+        raise InputError(
+            f"Emulated boards need no flashing. Run `mcusplit verify {as_argument(folder)}`."
+        )
     build_devices(path, [upload.device for upload in uploads], progress)
     upload_all(path, uploads, progress)
     return [upload.device.name for upload in uploads]
 
 
+@explaining_os_errors()
 def verify(
     folder: PathName, *, progress: Progress = no_progress, **options: Unpack[VerifyOptions]
 ) -> Verification:
     """Compares what the devices return with the reference. Twins are built as they are needed."""
     refuse_unknown(options, VerifyOptions)
     path = Path(folder)
-    with JunitReport(options, path.resolve().name) as report, contextlib.ExitStack() as stack:
+    read = input_files(path, options=options)
+    require_apart([options.get("save_outputs"), options.get("junit")], read)
+    junit = JunitReport(options.get("junit"), path.resolve().name)
+    with junit as report, contextlib.ExitStack() as stack:
         plan = read_firmware_plan(path)
         check = Check.prepare(plan, load_reference(path, plan), options, stack)
+        if options.get("flash_command") and any(check.rig.bindings) and not options.get("reflash"):
+            note_unused("--flash-command", "`verify` flashes only with --reflash")
         twins = [each for each in check.rig.running if each.name.endswith(TWIN_SUFFIX)]
         build_devices(path, twins, progress)
+        check.rig.require_current(path)
         report.result = check.run(path, progress)
         return report.result
 
 
+@explaining_os_errors()
 def run(
     model: object,
     boards: Sequence[str],
@@ -93,26 +113,32 @@ def run(
     """Generates, builds, flashes and verifies. Whatever can be refused is refused before any writing."""
     refuse_unknown(options, RunOptions)
     folder, (making, checking) = Path(output), _share_labels(options)
-    page = writable_path(report, "the report")
-    with JunitReport(options, folder.resolve().name) as junit, contextlib.ExitStack() as stack:
+    read = input_files(model, boards, options)
+    named = [report, options.get("save_outputs"), options.get("junit")]
+    require_apart(named, [*read, folder / PLAN_FILE, *project_files(folder)])
+    with (
+        JunitReport(options.get("junit"), folder.resolve().name) as junit,
+        HtmlReport(report, model_name(model)) as page,
+        contextlib.ExitStack() as stack,
+    ):
         planned = Planned.of(model, boards, making, progress)
         converted = planned.converted
-        subject = Subject(converted.model.graph, planned.placement, converted.quantization)
-        stack.enter_context(reporting_failure(page, subject))
+        page.subject = Subject(converted.model.graph, planned.placement, converted.quantization)
         project = planned.render()
         check = Check.prepare(project.plan, converted.model, checking, stack)
         uploads = check.rig.uploads(options.get("flash_command"))
         require_build_tools(check.rig.running)
-        with replacing_project(folder, project):
+        require_buildable(folder, check.rig.running)
+        with replacing_project(folder, project, keeping(read)):
             build_devices(folder, check.rig.running, progress)
         upload_all(folder, uploads, progress)
-        junit.result = result = replace(
+        junit.result = replace(
             check.run(folder, progress, was_flashed=bool(uploads)),
             quantization=converted.quantization,
             compression=converted.compression,
         )
-    write_report(page, replace(subject, verification=result))
-    return result
+        page.subject = replace(page.subject, verification=junit.result)
+        return junit.result
 
 
 def _share_labels(options: RunOptions) -> tuple[RunOptions, RunOptions]:

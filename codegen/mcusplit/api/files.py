@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcusplit.errors import InputError
+from mcusplit.errors import FULL_DISK_ERRORS, InputError
 
 
 @contextlib.contextmanager
@@ -20,7 +20,19 @@ def replacing_file(path: Path) -> Iterator[Path]:
             yield Path(staging, "file")
             Path(staging, "file").replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}. Choose another file.") from error
+        way_out = "Free some space" if error.errno in FULL_DISK_ERRORS else "Choose another file"
+        raise InputError(f"Cannot write {path}: {error.strerror}. {way_out}.") from error
+
+
+def write_verdict(path: Path, content: bytes) -> None:
+    """No file is better than that of an earlier run, which could be taken for this one's."""
+    try:
+        with replacing_file(path) as staged:
+            staged.write_bytes(content)
+    except InputError:
+        with contextlib.suppress(OSError):
+            path.unlink()
+        raise
 
 
 def writable_path(name: str | os.PathLike[str] | None, what: str) -> Path | None:

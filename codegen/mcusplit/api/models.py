@@ -1,12 +1,13 @@
 """The functions that work on a model and need no device."""
 
-from collections.abc import Sequence
+import os
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Unpack, get_args
 
 from mcusplit.api.compression import compressed_for
-from mcusplit.api.files import writable_path
+from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.options import (
     Job,
     ModelOptions,
@@ -16,8 +17,11 @@ from mcusplit.api.options import (
     boards_with_backends,
     refuse_unknown,
 )
-from mcusplit.api.reporting import write_report
+from mcusplit.api.reporting import HtmlReport
+from mcusplit.api.trial_run import TrialRun, run_generated
+from mcusplit.api.unused import note_unused_without_boards
 from mcusplit.board import Board
+from mcusplit.building.platformio import why_not_buildable
 from mcusplit.compression import CompressionReport
 from mcusplit.conversion import Converted
 from mcusplit.emit import (
@@ -30,13 +34,13 @@ from mcusplit.emit import (
     replacing_project,
 )
 from mcusplit.emit.groups import groups_folder, source_files, tflite_files
-from mcusplit.errors import DoesNotFitError, InputError, UnsupportedError
+from mcusplit.errors import DoesNotFitError, InputError, UnsupportedError, explaining_os_errors
 from mcusplit.graph import Array
 from mcusplit.ops import interpret_all
 from mcusplit.partition import Placement, place
 from mcusplit.partition.analysis import Analysis, analyze_source
 from mcusplit.plan import LibraryForm, Plan
-from mcusplit.progress import Progress, no_progress, notice
+from mcusplit.progress import Progress, no_progress, note_unused, notice
 from mcusplit.quantization import QuantizationReport
 from mcusplit.report import Subject
 from mcusplit.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
@@ -55,6 +59,7 @@ class Written:
     quantization: QuantizationReport | None
     checks: Sequence[ChainCheck] = ()
     compression: CompressionReport | None = None
+    runs: Sequence[TrialRun] = ()
 
     @property
     def ok(self) -> bool:
@@ -68,6 +73,7 @@ def segment(model: object, **options: Unpack[ModelOptions]) -> Partition:
     return Partition(job.source, job.grouping)
 
 
+@explaining_os_errors()
 def analyze(
     model: object,
     boards: Sequence[str] = (),
@@ -78,23 +84,39 @@ def analyze(
 ) -> Analysis:
     """Lists the layers and cuts, and says whether the model fits the boards."""
     refuse_unknown(options, PlanOptions)
-    known, job = boards_with_backends(boards, options), Job.open(model, options)
-    page, graph = writable_path(report, "the report"), job.source.outline
-    placement, problem, errors = None, None, None
-    try:
-        if known or job.calibrating.calibration is not None:
-            converted = compressed_for(job, job.convert(progress, known), known, progress)
-            graph, errors = converted.model.graph, converted.quantization
-            placement = _place(job, converted, known) if known else None
-        if placement:
-            placement.require_fit()
-    except (UnsupportedError, DoesNotFitError) as error:
-        problem = str(error)
+    require_apart([report], input_files(model, boards, options))
+    with HtmlReport(report, model_name(model)) as page:
+        known, job = boards_with_backends(boards, options), Job.open(model, options)
+        if not known:
+            note_unused_without_boards(options)
+        converted, placement, problem = None, None, None
+        has_data = options.get("calibration") is not None or options.get("labels") is not None
+        try:
+            if known or has_data or job.compressing.is_asked:
+                converted = compressed_for(job, job.convert(progress, known), known, progress)
+                placement = _place(job, converted, known) if known else None
+            if placement:
+                placement.require_fit()
+        except (UnsupportedError, DoesNotFitError) as error:
+            problem = str(error)
+        graph = converted.model.graph if converted else job.source.outline
+        errors = converted.quantization if converted else None
+        page.subject = Subject(graph, placement, errors, problem)
     split_at = placement.split_at if placement else job.grouping.split_at
-    write_report(page, Subject(graph, placement, errors, problem))
-    return analyze_source(job.source, split_at, placement, problem, errors)
+    return analyze_source(job.source, split_at, placement, problem, converted)
 
 
+def model_name(model: object) -> str:
+    """For as long as it has not been opened."""
+    return Path(model).stem if isinstance(model, str | os.PathLike) else "The model"
+
+
+def keeping(inputs: Sequence[Path]) -> Callable[[list[Path]], None]:
+    """For `replacing_project`."""
+    return lambda changes: require_apart(changes, inputs)
+
+
+@explaining_os_errors()
 def split(
     model: object,
     output: PathName,
@@ -118,11 +140,15 @@ def split(
         notice(f"Only groups/{source.group_folder} is written, as {error}")
     files, own_paths = source_files(source, groups)
     files |= tflite_files(converted.groups) if converted else {}
+    if inputs is not None and not verify:
+        note_unused("--inputs", "nothing is run with --no-verify")
     # Samples are read before anything is written, so that bad ones lose nothing.
     own_samples = _source_samples(job, inputs) if verify and own_paths else []
     samples = _converted_samples(converted, inputs) if verify and converted else None
     project = render_groups(source.outline, job.grouping, files, converted)
-    with replacing_project(folder, project):
+    with replacing_project(
+        folder, project, keeping(input_files(model, (), {**options, "inputs": inputs}))
+    ):
         pass
     checks = []
     if own_samples:
@@ -142,10 +168,14 @@ def split(
 
 def _source_samples(job: Job, inputs: Data | None) -> list[dict[str, Array]]:
     outline = job.source.outline
-    if inputs is None or job.calibrating.preprocessing.is_declared or Path(str(inputs)).is_dir():
-        samples = plain_samples(
-            outline, CHAIN_SAMPLES
-        )  # Raw data is prepared for the converted model only.
+    is_raw = job.calibrating.preprocessing.is_declared or Path(str(inputs)).is_dir()
+    if inputs is not None and is_raw:
+        notice(
+            f"Raw data is prepared for the converted model only, so groups/{job.source.group_folder} "
+            "is checked on seeded samples and not on --inputs."
+        )
+    if inputs is None or is_raw:
+        samples = plain_samples(outline, CHAIN_SAMPLES)
     else:
         samples = load_samples(outline, inputs, SampleFormat(job.calibrating.preprocessing))
     return [{tensor.name: values for tensor, values in sample.items()} for sample in samples]
@@ -163,16 +193,22 @@ def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | N
     return load_samples(graph, inputs, converted.format)
 
 
+@explaining_os_errors()
 def generate(
     model: object,
     boards: Sequence[str],
     output: PathName,
     *,
     form: LibraryForm | None = None,
+    verify: bool | None = None,
     progress: Progress = no_progress,
     **options: Unpack[ProjectOptions],
 ) -> Written:
-    """Writes the PlatformIO project, or a library for the user's own firmware."""
+    """Writes the PlatformIO project, or a library for the user's own firmware.
+
+    With `verify`, the generated model is first run against the reference. That is the default for a
+    library; a project has `mcusplit verify`.
+    """
     refuse_unknown(options, ProjectOptions)
     if form not in (None, *get_args(LibraryForm)):
         raise InputError(f"Unknown form {form!r}. Choose from: {', '.join(get_args(LibraryForm))}.")
@@ -180,8 +216,22 @@ def generate(
         notice("With no --board, the library has portable kernels and no limits were checked.")
     planned = Planned.of(model, boards or ["host"] * bool(form), options, progress, form)
     project, converted = planned.render(form), planned.converted
-    with replacing_project(Path(output), project):
-        return Written(project.plan, converted.quantization, compression=converted.compression)
+    for board in (device.board for device in project.plan.boards if form):
+        if not (board.reserved_flash_bytes or board.reserved_ram_bytes):
+            notice(
+                f"No memory is reserved for your application on {board.name}, so the model "
+                "may fit alone and not beside it. Say what yours takes, as in --board "
+                "esp32dev:reserve-ram=40K,reserve-flash=600K."
+            )
+    is_vendors = any(device.board.platformio for device in project.plan.boards)
+    if not form and (problem := why_not_buildable(Path(output), is_in_commands=is_vendors)):
+        notice(problem)
+    runs = []
+    if verify or (verify is None and form):
+        progress("Running the generated model", 0, 1)
+        runs = run_generated(planned.placement, converted, planned.naming, project)
+    with replacing_project(Path(output), project, keeping(input_files(model, boards, options))):
+        return Written(project.plan, converted.quantization, (), converted.compression, runs)
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from mcusplit.cutting import Cuts, Grouping, choose_groups
 from mcusplit.errors import InputError
 from mcusplit.frontends import Loading, Source, open_source
 from mcusplit.partition import Goal, Objective, Wiring
-from mcusplit.progress import Progress
+from mcusplit.progress import Progress, note_unused
 from mcusplit.samples import Data, Preprocessing
 from mcusplit.samples.class_labels import ClassLabels
 from mcusplit.segments import Partition
@@ -131,6 +131,10 @@ class Job:
         else:
             source = open_source(model, loading)
             grouping = choose_groups(source, cuts)
+        if loading.providers and source.group_folder != "onnx":
+            note_unused("--providers", "the model is not ONNX")
+        if loading.custom_objects and source.group_folder != "h5":
+            note_unused("--custom-objects", "the model is not from Keras")
         return Job(
             source,
             grouping,

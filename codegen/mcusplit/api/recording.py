@@ -3,38 +3,33 @@
 import contextlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
+from mcusplit.api.answers import (
+    NO_SAMPLES,
+    answers_for,
+    group_values,
+    selftest_header,
+    with_samples,
+)
 from mcusplit.api.compression import compressed_for
 from mcusplit.api.files import replacing_file
+from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.models import Planned
 from mcusplit.api.options import (
     Job,
     PathName,
     PlanOptions,
     RecordOptions,
-    SampleOptions,
     refuse_unknown,
 )
-from mcusplit.emit.selftest import render_selftest
-from mcusplit.errors import InputError
-from mcusplit.frontends import Model
-from mcusplit.ops.reference import domain_checker
-from mcusplit.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_plan
+from mcusplit.api.unused import note_unused_without_boards
+from mcusplit.errors import InputError, explaining_os_errors
+from mcusplit.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_firmware_plan
 from mcusplit.progress import Progress, no_progress
-from mcusplit.samples import (
-    DEFAULT_SAMPLE_COUNT,
-    SampleFormat,
-    Samples,
-    load_samples,
-    seeded_samples,
-)
 from mcusplit.verification import Answers, Tolerance
-from mcusplit.verification.answers import nnom_layers
-from mcusplit.verification.golden import Golden, is_golden
-from mcusplit.verification.referee import Wholes
 
 
 @dataclass(frozen=True)
@@ -46,6 +41,7 @@ class Recorded:
     reference: str
 
 
+@explaining_os_errors()
 def record(
     model: object,
     output: PathName,
@@ -56,6 +52,7 @@ def record(
 ) -> Recorded:
     """Stores inputs and every layer's right outputs. `model` may also be a project's folder."""
     refuse_unknown(options, RecordOptions)
+    require_apart([output], input_files(model, boards, options))
     with contextlib.ExitStack() as stack:
         if isinstance(model, str | os.PathLike) and Path(model, PLAN_FILE).is_file():
             if boards or options.keys() & PlanOptions.__annotations__.keys():
@@ -70,10 +67,11 @@ def record(
         else:
             if options.get("backend", "native") != "native":
                 raise InputError("A back end may change the right answers. Give its --board too.")
+            note_unused_without_boards(options)
             job = Job.open(model, options)
             converted = compressed_for(job, job.convert(progress), (), progress)
-            blank = Answers(converted.model, _NO_SAMPLES, converted.state == "keep")
-            answers = _with_samples(blank, converted.format, options, stack)
+            blank = Answers(converted.model, NO_SAMPLES, converted.state == "keep")
+            answers = with_samples(blank, converted.format, options, stack)
         answers = answers.first(options.get("samples"))
         progress("Recording", 0, 1)
         with replacing_file(Path(output)) as staged:
@@ -85,6 +83,7 @@ def record(
     )
 
 
+@explaining_os_errors()
 def selftest(
     folder: PathName,
     golden: PathName,
@@ -96,23 +95,14 @@ def selftest(
     atol: float = Tolerance.atol,
 ) -> Path:
     """Writes a C header that checks one device's groups against the first samples of a recording."""
+    require_apart([output], input_files(folder, options={"golden": golden}))
     plan, tolerance = read_firmware_plan(Path(folder)), Tolerance(rtol, atol)
     chosen, model = _one_device(plan, device), load_reference(Path(folder), plan)
-    groups, wholes = [plan.groups[id] for id in chosen.groups], Wholes(model.graph)
-    wanted = {wholes.require(t): None for group in groups for t in (*group.inputs, *group.outputs)}
     with contextlib.ExitStack() as stack:
-        answers = answers_for(model, plan, {"golden": golden, "samples": samples}, stack).first(
-            samples
-        )
-        values = list(stack.enter_context(answers.expected(list(wanted))).values)
-    recorded = {
-        g.id: [[wholes.part(t, each) for t in (*g.inputs, *g.outputs)] for each in values]
-        for g in groups
-    }
+        answers = answers_for(model, plan, {"golden": golden, "samples": samples}, stack)
+        values, _ = group_values(plan, answers.first(samples))
     with replacing_file(Path(output)) as staged:
-        staged.write_bytes(
-            render_selftest(plan.name, chosen, recorded, tolerance.rtol, tolerance.atol)
-        )
+        staged.write_bytes(selftest_header(plan, chosen, model, values, tolerance))
     return Path(output)
 
 
@@ -125,52 +115,3 @@ def _one_device(plan: Plan, number: int | None) -> DevicePlan:
             f"Each device has its own self-test. Give --device, one of {list(devices)}."
         )
     return devices[number]
-
-
-def read_firmware_plan(folder: Path) -> Plan:
-    plan = read_plan(folder)
-    if not plan.devices:
-        raise InputError(
-            f"{folder} holds groups but no firmware. Write that with `mcusplit generate`."
-        )
-    return plan
-
-
-_NO_SAMPLES = Samples(0, lambda _: {})
-
-
-def answers_for(
-    model: Model, plan: Plan, options: SampleOptions, stack: contextlib.ExitStack
-) -> Answers:
-    """For all the samples that were given. They last as long as the stack."""
-    blank = Answers(model, _NO_SAMPLES, plan.state == "keep", nnom_layers(plan, model.graph))
-    return _with_samples(blank, plan.samples, options, stack)
-
-
-def _with_samples(
-    blank: Answers, format: SampleFormat, options: SampleOptions, stack: contextlib.ExitStack
-) -> Answers:
-    graph, count = blank.model.graph, options.get("samples")
-    inputs, path = options.get("inputs"), options.get("golden")
-    if count is not None and count < 1:
-        raise InputError("--samples must be at least 1.")
-    if path is not None:
-        if inputs is not None:
-            raise InputError("A recording brings its own inputs. Give --golden or --inputs.")
-        golden = Golden.open(Path(path))
-        golden.require_of(blank.subject)
-        return replace(blank, samples=golden.samples(graph, stack), golden=golden)
-    if inputs is None:
-        seed, count = options.get("seed", 0), count or DEFAULT_SAMPLE_COUNT
-        return replace(
-            blank, samples=seeded_samples(graph, count, seed, keeps_state=blank.keeps_state)
-        )
-    if isinstance(inputs, str | os.PathLike) and is_golden(Path(inputs)):
-        samples = Golden.open(Path(inputs)).samples(graph, stack)
-    else:
-        samples = load_samples(graph, inputs, format)
-    reference = domain_checker(graph, keeps_state=blank.keeps_state)
-    if any(operation.domain for operation in reference.operations.values()):
-        for sample in samples.first(count):  # TFLM would read out of bounds where this refuses.
-            reference.run(sample)
-    return replace(blank, samples=samples)

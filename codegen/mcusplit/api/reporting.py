@@ -1,31 +1,66 @@
-"""Writes the HTML report."""
+"""The HTML page and the JUnit file. Each is written however a run ends, so that nobody is shown the
+verdict of an earlier one."""
 
-import contextlib
-from collections.abc import Iterator
+import time
 from dataclasses import replace
-from pathlib import Path
 
-from mcusplit.api.files import replacing_file
-from mcusplit.errors import McusplitError
+from mcusplit.api.files import writable_path, write_verdict
+from mcusplit.api.options import PathName
+from mcusplit.errors import McusplitError, describe_os_error
+from mcusplit.graph import Graph
 from mcusplit.report import Subject, render_report
 from mcusplit.verification import Verification
+from mcusplit.verification.junit import junit_xml
 
 
-def write_report(path: Path | None, subject: Subject) -> None:
-    if path is not None:
-        with replacing_file(path) as staged:
-            staged.write_bytes(render_report(subject))
+def describe_failure(error: BaseException) -> str:
+    if isinstance(error, McusplitError):
+        return str(error)
+    if isinstance(error, OSError):
+        return describe_os_error(error)
+    return repr(error) if isinstance(error, Exception) else "Interrupted."
 
 
-@contextlib.contextmanager
-def reporting_failure(path: Path | None, subject: Subject) -> Iterator[None]:
-    """The page then says what ended the run, with any results so far."""
-    try:
-        yield
-    except (McusplitError, KeyboardInterrupt) as error:
-        so_far = getattr(error, "result", None)
-        result = so_far if isinstance(so_far, Verification) else None
-        write_report(
-            path, replace(subject, problem=str(error) or "Interrupted.", verification=result)
-        )
-        raise
+def _result_so_far(error: BaseException | None) -> Verification | None:
+    result = getattr(error, "result", None)
+    return result if isinstance(result, Verification) else None
+
+
+class HtmlReport:
+    def __init__(self, path: PathName | None, name: str) -> None:
+        self.subject = Subject(Graph(name, (), (), ()), None, None)
+        self._path = writable_path(path, "the report")
+
+    def __enter__(self) -> "HtmlReport":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.write(error)
+
+    def write(self, error: BaseException | None) -> None:
+        subject = self.subject
+        if error:
+            subject = replace(
+                subject, problem=describe_failure(error), verification=_result_so_far(error)
+            )
+        if self._path:
+            write_verdict(self._path, render_report(subject))
+
+
+class JunitReport:
+    def __init__(self, path: PathName | None, name: str) -> None:
+        self.result: Verification | None = None
+        self._path = writable_path(path, "the JUnit report")
+        self._name, self._start = name, time.monotonic()
+
+    def __enter__(self) -> "JunitReport":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.write(error)
+
+    def write(self, error: BaseException | None) -> None:
+        if self._path:
+            result, seconds = _result_so_far(error) or self.result, time.monotonic() - self._start
+            problem = describe_failure(error) if error else None
+            write_verdict(self._path, junit_xml(self._name, result, problem, seconds))

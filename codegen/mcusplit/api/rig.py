@@ -10,14 +10,17 @@ from msgspec.structs import replace
 from mcusplit.api.options import RigOptions
 from mcusplit.binding import Binding, bind, require_binding
 from mcusplit.building import Upload, build_devices, plan_uploads
-from mcusplit.errors import DeviceError, InputError
+from mcusplit.building.freshness import changed_since_build, edited_sources
+from mcusplit.errors import DeviceError, InputError, StaleFirmwareError
 from mcusplit.link import Sessions, connect
 from mcusplit.link.session import Session
 from mcusplit.plan import DevicePlan, Plan
-from mcusplit.progress import Progress
+from mcusplit.progress import Progress, notice
+from mcusplit.quoting import as_argument
 from mcusplit.tools import require_programs
 
 RESTART_SECONDS = 10
+FILES_NAMED = 4
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,22 @@ class Rig:
         """The devices, with twins in place of the real boards that are emulated."""
         emulated = self.emulated
         return [device.emulated() if device in emulated else device for device in self.plan.boards]
+
+    def require_current(self, folder: Path) -> None:
+        for planned, device in zip(self.plan.boards, self.running, strict=True):
+            is_emulated = planned in self.emulated
+            if changed := changed_since_build(folder, self.plan, device):
+                command = "build" if is_emulated else "flash"
+                raise StaleFirmwareError(
+                    f"{device.name} runs stale firmware: {_some_of(changed)} changed after it was "
+                    f"built. Run `mcusplit {command} {as_argument(folder)}`."
+                )
+            edited = [] if is_emulated else edited_sources(folder, self.plan, device)
+            if edited:
+                notice(
+                    f"{_some_of(edited)} changed after it was generated, and {device.name} cannot "
+                    "say whether its firmware has that change. If in doubt, flash it again."
+                )
 
     def uploads(self, command: str | None, *, traced: bool = False) -> list[Upload]:
         devices = [self.plan.traced(each) if traced else each for each in self.running]
@@ -113,6 +132,11 @@ class Rig:
                 yield sessions
         finally:
             upload_all(folder, back, progress)
+
+
+def _some_of(names: Sequence[str]) -> str:
+    more = len(names) - FILES_NAMED
+    return ", ".join(names[:FILES_NAMED]) + (f" and {more} more" if more > 0 else "")
 
 
 def upload_all(folder: Path, uploads: Sequence[Upload], progress: Progress) -> None:

@@ -10,6 +10,7 @@ from typing import Any, get_args
 import numpy as np
 
 from mcusplit.api.files import replacing_file, writable_path
+from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.options import PathName
 from mcusplit.errors import InputError
 from mcusplit.frontends import Loading, open_source
@@ -82,7 +83,8 @@ def record_training(
         raise InputError("Preprocessing applies to samples of your own. Give --inputs with it.")
     if custom_objects and not allow_code:
         raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
-    _refuse_replacing(Path(output), model, inputs, labels, custom_objects)
+    read = {"inputs": inputs, "labels": labels, "custom_objects": custom_objects}
+    require_apart([output], input_files(model, options=read))
     training = _training_argument(call_arguments or {}, format)
     settings = TrainingSettings(int(seed), format, loss, optimizer, float(rate), training)
     source = open_source(model, Loading(input_shapes or {}, allow_code, custom_objects))
@@ -189,14 +191,6 @@ def _check_shared_options(
     for role in roles:
         _require_choice("--show", role, Role)
     return roles
-
-
-def _refuse_replacing(output: Path, *sources: object) -> None:
-    for each in sources:
-        if not isinstance(each, str | os.PathLike) or not Path(each).exists():
-            continue
-        if output.exists() and output.samefile(each):
-            raise InputError(f"The recording would replace {each}. Give it a name of its own.")
 
 
 def _training_argument(call_arguments: Mapping[str, Any], format: TrainingFormat) -> bool:

@@ -206,6 +206,18 @@ class Board(Record, frozen=True):
         ]
 
     @property
+    def linker_symbols(self) -> dict[str, int]:
+        """What our own linker script needs."""
+        assert self.build is not None
+        return {
+            "MCS_FLASH_ORIGIN": self.build.flash_origin,
+            "MCS_FLASH_BYTES": self.flash_bytes,
+            "MCS_RAM_ORIGIN": self.build.ram_origin,
+            "MCS_RAM_BYTES": self.ram_bytes,
+            "MCS_STACK_BYTES": self.stack_bytes,
+        }
+
+    @property
     def emulator_tools(self) -> list[str]:
         if isinstance(self.emulator, Renode):
             return ["renode"]

@@ -12,13 +12,20 @@ from mcusplit.errors import InputError
 
 SERIAL_PREFIX = "serial:"
 _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
+# A Windows path has a colon of its own.
+_FILE_AND_SETTINGS = re.compile(r"(.*?\.toml)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _MEMORIES = ("flash", "ram")
 _KEYS = (*_MEMORIES, "reserve-flash", "reserve-ram", "port", "serial", "backend", "runtime")
 
 
+def board_file(specification: str) -> Path | None:
+    """None for a bundled board."""
+    match = _FILE_AND_SETTINGS.fullmatch(specification)
+    return Path(match[1]) if match else None
+
+
 def load_board(specification: str) -> Board:
-    # A Windows path has a colon of its own.
-    if match := re.fullmatch(r"(.*?\.toml)(?::(.*))?", specification, re.IGNORECASE | re.DOTALL):
+    if match := _FILE_AND_SETTINGS.fullmatch(specification):
         board, text = read_board(Path(match[1])), match[2] or ""
     else:
         name, _, text = specification.partition(":")

@@ -6,9 +6,16 @@ from pathlib import Path
 
 from mcusplit.board import runtime_of
 from mcusplit.board.runtimes import known_runtimes
-from mcusplit.building.image import record_reported_sizes
+from mcusplit.building.freshness import record_build, source_digests
+from mcusplit.building.image import measure_image, record_reported_sizes
 from mcusplit.building.platformio import LOG_LINES_SHOWN, run_kind, running_platformio
-from mcusplit.errors import BuildError, DoesNotFitError, McusplitError, MissingToolError
+from mcusplit.errors import (
+    BuildError,
+    DoesNotFitError,
+    McusplitError,
+    MissingToolError,
+    raise_if_disk_is_full,
+)
 from mcusplit.plan import DevicePlan
 from mcusplit.progress import Progress
 from mcusplit.tools import require_programs
@@ -40,12 +47,13 @@ def _require_runtime(device: DevicePlan) -> None:
 
 def build_devices(folder: Path, devices: Sequence[DevicePlan], progress: Progress) -> None:
     require_build_tools(devices)
-    done = 0
+    done, sources = 0, {device.name: source_digests(folder, device) for device in devices}
     for kind in dict.fromkeys(map(run_kind, devices)):
         progress("Building", done, len(devices))
         for device, log in _build(folder, [d for d in devices if run_kind(d) == kind]):
             if device.board.platformio:
                 _check_reported_sizes(folder, device, log)
+            record_build(folder, device, sources[device.name])
             done += 1
             progress("Building", done, len(devices))
 
@@ -72,8 +80,9 @@ def _check_reported_sizes(folder: Path, device: DevicePlan, log: str) -> None:
     """A vendor's linker knows neither tightened limits nor the room kept for the application."""
     used = {m[1]: int(m[2]) for m in re.finditer(r"^(RAM|Flash): .*\(used (\d+) bytes", log, re.M)}
     board = device.board
-    flash_bytes, ram_bytes = used.get("Flash"), used.get("RAM")
-    record_reported_sizes(folder, device, flash_bytes, ram_bytes)
+    record_reported_sizes(folder, device, used.get("Flash"), used.get("RAM"))
+    image = measure_image(folder, device)
+    flash_bytes, ram_bytes = image.flash_bytes, image.ram_bytes
     if (flash_bytes or 0) > board.flash_bytes:
         raise _too_large(device, "flash", (flash_bytes or 0) - board.flash_bytes)
     if (ram_bytes or 0) > board.ram_bytes:
@@ -91,6 +100,7 @@ def _too_large(device: DevicePlan, memory: str, excess_bytes: int | None) -> Doe
 
 def _explain(device: DevicePlan, log: list[str]) -> McusplitError:
     text = "\n".join(log)
+    raise_if_disk_is_full(text)
     if overflow := re.search(r"region [`'](\w+)' overflowed by (\d+) bytes", text) or re.search(
         r"is not within region [`'](\w+)'()", text
     ):

@@ -33,7 +33,8 @@ def measure_image(folder: Path, device: DevicePlan) -> Image:
             flash_bytes, ram_bytes = json.loads(path.with_name(REPORTED_SIZES_FILE).read_bytes())
         except (OSError, ValueError):
             flash_bytes = ram_bytes = None
-        return Image(found, flash_bytes, ram_bytes, None)
+        # The Pico's platform leaves the model's constants out of its figure for flash.
+        return Image(found, (_sizes(path) or [flash_bytes])[0], ram_bytes, None)
     sizes, without_model = _sizes(path), _sizes(path.with_name("no_model.elf"))
     if sizes is None:
         return Image(found, None, None, None)
@@ -45,7 +46,7 @@ def measure_image(folder: Path, device: DevicePlan) -> Image:
 def record_reported_sizes(
     folder: Path, device: DevicePlan, flash_bytes: int | None, ram_bytes: int | None
 ) -> None:
-    """Only a vendor's platform knows which sections of its images count, so its word is kept."""
+    """Only a vendor's platform knows which sections of RAM are heap and stack, so its word is kept."""
     path = elf_path(folder, device).with_name(REPORTED_SIZES_FILE)
     path.write_text(json.dumps([flash_bytes, ram_bytes]))
 

@@ -1,7 +1,8 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +11,8 @@ import click
 import mcusplit as api
 from mcusplit.cli import options, training
 from mcusplit.cli.project_file import fill_in, project_folder
-from mcusplit.errors import InputError, McusplitError, MissingToolError
+from mcusplit.errors import InputError, McusplitError, MissingToolError, explaining_os_errors
+from mcusplit.quoting import as_argument
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
@@ -31,6 +33,25 @@ def mcusplit() -> None:
     """
 
 
+@contextlib.contextmanager
+def _with_project_file(arguments: dict[str, Any]) -> Iterator[None]:
+    if "project_file" not in arguments:
+        yield
+        return
+    from mcusplit.cli import guards
+
+    context, reports = click.get_current_context(), guards.EarlierReports(arguments)
+    generating = [each.name or "" for each in mcusplit.commands["generate"].params]
+    try:
+        file = fill_in(context, arguments, mcusplit.commands["run"])
+        reports = guards.EarlierReports(arguments)
+        with guards.following_project_file(file, context.command.name or "", arguments, generating):
+            yield
+    except BaseException as error:
+        reports.outdate(error)
+        raise
+
+
 def command(function: options.Command) -> click.Command:
     """Adds --json, and turns the function's result or failure into the exit status."""
 
@@ -40,9 +61,7 @@ def command(function: options.Command) -> click.Command:
 
         terminal = Terminal(as_json)
         try:
-            with terminal:
-                if "project_file" in arguments:
-                    fill_in(click.get_current_context(), arguments, mcusplit.commands["run"])
+            with explaining_os_errors(), terminal, _with_project_file(arguments):
                 status = function(terminal, **arguments)
         except McusplitError as error:
             terminal.fail(str(error))
@@ -101,10 +120,12 @@ def split(
     **arguments: Any,
 ) -> int:
     """Write each group as files of its own, and check them."""
+    from mcusplit.api.input_files import input_files, require_apart
     from mcusplit.cli import tables
 
     path = _one_model(model, named_model, "--model")
     if log:
+        require_apart([log], input_files(path, options=arguments))
         terminal.log_as(log)
     if only_analyze:
         checking = ("verify", "inputs", "rtol", "atol")
@@ -153,6 +174,11 @@ def compress(
     type=click.Choice(["arduino", "platformio", "esp-idf", "cmake", "c"]),
     help="Write a library for your own firmware instead.",
 )
+@click.option(
+    "--verify/--no-verify",
+    default=None,
+    help="First run the generated model against the reference.  [default: for a library]",
+)
 def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Write the PlatformIO project, or a library."""
     from mcusplit.cli import tables
@@ -164,7 +190,7 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
         *tables.written(written),
         f"Wrote {folder}. Its README.md says how to use it."
         if written.plan.library
-        else f"Wrote {folder}. Next: mcusplit build {folder}",
+        else f"Wrote {folder}. Next: mcusplit build {as_argument(folder)}",
     )
     return 0
 
@@ -180,11 +206,11 @@ def build(terminal: "Terminal", folder: Path, emulate: bool) -> int:
     images = api.build(folder, emulate=emulate, progress=terminal.progress)
     devices = [{"name": name, **vars(image)} for name, image in images.items()]
     if emulate:
-        advice = f"Next: mcusplit verify {folder} --emulate"
+        advice = f"Next: mcusplit verify {as_argument(folder)} --emulate"
     elif any(device.board.is_real for device in read_plan(folder).devices):
-        advice = f"Next: mcusplit flash {folder} --port PORT"
+        advice = f"Next: mcusplit flash {as_argument(folder)} --port PORT"
     else:
-        advice = f"Next: mcusplit verify {folder}"
+        advice = f"Next: mcusplit verify {as_argument(folder)}"
     terminal.show({"ok": True, "devices": devices}, tables.images(images), advice)
     return 0
 
@@ -201,7 +227,7 @@ def flash(terminal: "Terminal", folder: Path, **arguments: Any) -> int:
     names = api.flash(folder, **arguments, progress=terminal.progress)
     terminal.show(
         {"ok": True, "flashed": names},
-        f"Flashed {', '.join(names)}. Next: mcusplit verify {folder}, with the same ports.",
+        f"Flashed {', '.join(names)}. Next: mcusplit verify {as_argument(folder)}, with the same ports.",
     )
     return 0
 
@@ -286,7 +312,7 @@ def record(
     terminal.show(
         {"ok": True, **vars(result)},
         f"Wrote {output}: {result.tensors:,} tensors for each of {result.samples:,} samples. "
-        f"Next: mcusplit verify DIR --golden {output}",
+        f"Next: mcusplit verify DIR --golden {as_argument(output)}",
     )
     return 0
 

@@ -3,6 +3,7 @@
 import difflib
 import os
 import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +31,21 @@ def project_folder(model: Path, output: Path | None) -> Path:
     return output or Path(f"mcusplit-{model.stem}")
 
 
-def fill_in(context: click.Context, arguments: dict[str, Any], whole: click.Command) -> None:
+@dataclass(frozen=True)
+class ProjectFile:
+    path: Path
+    values: dict[str, Any]
+    """Those that apply to this command."""
+    overridden: set[str]
+    """The arguments that the command line gave, with those that they exclude."""
+
+
+def fill_in(
+    context: click.Context, arguments: dict[str, Any], whole: click.Command
+) -> ProjectFile | None:
     """`whole` is the command that has every option that the file may hold."""
     named, is_ignored = arguments.pop("project_file"), arguments.pop("ignores_project")
-    path = named or Path(FILE_NAME)
+    path, file = named or Path(FILE_NAME), None
     if not is_ignored and (named or path.exists()):
         values = _suited(_read(path, context, whole), arguments, path.parent, context.command.name)
         given = {x for x in arguments if context.get_parameter_source(x) != ParameterSource.DEFAULT}
@@ -41,15 +53,25 @@ def fill_in(context: click.Context, arguments: dict[str, Any], whole: click.Comm
         taken = {x: value for x, value in values.items() if x in arguments and x not in given}
         for name in taken:
             context.set_parameter_source(name, ParameterSource.DEFAULT_MAP)
+        # A flag that only repeats the file leaves the project the file's own.
+        repeated = {x for x in given & values.keys() if _is_equal(arguments.get(x), values[x])}
         arguments |= taken
         if taken and not taken.keys() & {"model", "folder"}:
             notice(f"Further options come from {path}; --no-project leaves it out.")
+        file = ProjectFile(path, values, given - repeated)
     for name in ("model", "folder"):
         if arguments.get(name, True) is None:
             raise InputError(
                 f"Name the {name}, as in `mcusplit {context.command.name} {name.upper()}`, or give "
                 f'a {FILE_NAME} in this folder a line such as model = "model.tflite".'
             )
+    return file
+
+
+def _is_equal(given: object, own: object) -> bool:
+    return (
+        _is_same(given, own) if isinstance(given, Path) and isinstance(own, Path) else given == own
+    )
 
 
 def _is_set(names: set[str], arguments: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from mcusplit.api.environment import Tool
 from mcusplit.api.models import Written
+from mcusplit.api.trial_run import TrialRun
 from mcusplit.board import Board
 from mcusplit.building import Image
 from mcusplit.cli.terminal import plain
@@ -15,6 +16,7 @@ from mcusplit.compression import CompressionReport
 from mcusplit.partition.analysis import Analysis
 from mcusplit.plan import Plan
 from mcusplit.quantization import QuantizationReport
+from mcusplit.verification.wording import reference_name
 
 NAME_WIDTH = 32
 CUTS_RANKED = 8
@@ -66,7 +68,7 @@ def analysis(result: Analysis) -> Parts:
     elements = {cut.after: cut.elements for cut in result.cuts}
     if ranked := [f"{after} ({elements[after]:,})" for after in result.ranking[:CUTS_RANKED]]:
         parts.append(f"Smallest cuts, with the elements that cross: {', '.join(ranked)}.")
-    parts += quantization(result.quantization)
+    parts += [*quantization(result.quantization), *compression(result.compression)]
     if result.fits is None:
         parts += [
             f"Layer {x.number} ({x.operator}) {x.unsupported}." for x in layers if x.unsupported
@@ -170,11 +172,27 @@ def written(result: Written) -> Parts:
         *compression(result.compression),
         _groups(result.plan),
         *verdicts,
+        *map(_trial_run, result.runs),
     ]
     if wires := result.plan.wires:
         rows = ((w.source, w.source_pin, w.target, w.target_pin, w.warning) for w in wires)
         parts.append(table(["wire from", "pin", "to", "pin", "warning"], rows))
     return parts
+
+
+def _trial_run(run: TrialRun) -> str:
+    if run.not_run:
+        return f"NOT checked: the model of {run.device} was not run, as {run.not_run}."
+    place = "on this PC" if run.board == "host" else f"on {run.board}, in emulation"
+    kernels = (
+        "with its own kernels"
+        if run.has_own_kernels
+        else "in its own schedule but with portable kernels, as its tuned ones cannot run here"
+    )
+    return (
+        f"Checked: the model of {run.device} matches {reference_name(run.reference or '')} on "
+        f"{run.samples} seeded sample{'s' * (run.samples != 1)}. It ran {place}, {kernels}."
+    )
 
 
 def _groups(result: Plan) -> Table:
@@ -201,6 +219,7 @@ def written_json(outcome: Written, folder: Path) -> dict[str, object]:
     return {
         "ok": outcome.ok,
         "checks": outcome.checks,
+        "runs": outcome.runs,
         "quantization": outcome.quantization,
         "compression": outcome.compression,
         "folder": folder,

@@ -5,7 +5,7 @@ import hashlib
 import itertools
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from mcusplit.emit.plans import Project
@@ -13,29 +13,36 @@ from mcusplit.errors import InputError
 from mcusplit.plan import PLAN_FILE, Plan, read_plan
 from mcusplit.progress import notice
 
+STAGING_PREFIX = ".staging-"
 Contents = Mapping[Path, bytes | None]
 """What each file should hold; None for a file that should not exist."""
 
 
 @contextlib.contextmanager
-def replacing_project(folder: Path, project: Project) -> Iterator[None]:
-    """Writes the project. If the block then fails, an earlier project is put back, firmware too."""
-    try:
+def replacing_project(
+    folder: Path, project: Project, check: Callable[[list[Path]], None] = lambda _: None
+) -> Iterator[None]:
+    """Writes the project. If that or the block fails, an earlier project is put back, firmware too.
+
+    `check` is given the files that are about to change or go, and may refuse.
+    """
+    with _naming_os_errors(folder):
         earlier = _earlier_plan(folder)
-        wanted: dict[Path, bytes | None] = {
+        # The plan goes first: however the writing ends, the folder is then known as ours.
+        wanted: dict[Path, bytes | None] = {folder / PLAN_FILE: project.plan.to_json()}
+        files: dict[Path, bytes | None] = {
             folder / name: None for name in (earlier.files if earlier else ())
         }
-        wanted |= {folder / name: content for name, content in project.files.items()}
-        before = {path: _read(path) for path in [*wanted, folder / PLAN_FILE]}
-        edits = _set_aside_edits(folder, earlier, before, wanted)
+        files |= {folder / name: content for name, content in project.files.items()}
+        wanted |= files
+        before = {path: _read(path) for path in wanted}
+        check([path for path in wanted if before[path] not in (None, wanted[path])])
+        edits = _set_aside_edits(folder, earlier, before, files)
         before |= dict.fromkeys(edits)
         images = {path: _read(path) for path in _images(folder, earlier)}
-        _apply(folder, {**edits, **wanted, folder / PLAN_FILE: project.plan.to_json()})
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {folder}: {error.strerror}. Choose another folder with -o."
-        ) from error
     try:
+        with _naming_os_errors(folder):
+            _apply(folder, {**edits, **wanted})
         yield
     except BaseException:
         if earlier:
@@ -47,8 +54,20 @@ def replacing_project(folder: Path, project: Project) -> Iterator[None]:
         notice(f"A file that you had changed was replaced; your version is now {path}.")
 
 
+@contextlib.contextmanager
+def _naming_os_errors(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Choose another folder with -o."
+        ) from error
+
+
 def _earlier_plan(folder: Path) -> Plan | None:
-    if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+    if not folder.exists() or (
+        folder.is_dir() and all(each.name.startswith(STAGING_PREFIX) for each in folder.iterdir())
+    ):
         return None
     if not (folder / PLAN_FILE).is_file():
         raise InputError(
@@ -94,7 +113,7 @@ def _apply(folder: Path, contents: Contents, executable: set[Path] | None = None
     """Everything is written beside the project first, so a full disk changes nothing."""
     changes = {path: content for path, content in contents.items() if _read(path) != content}
     folder.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".staging-", dir=folder) as staging:
+    with tempfile.TemporaryDirectory(prefix=STAGING_PREFIX, dir=folder) as staging:
         staged = {path: Path(staging, str(index)) for index, path in enumerate(changes)}
         for path, content in changes.items():
             if content is not None:

@@ -14,7 +14,6 @@ from mcusplit.emit.plans import Project, with_models
 from mcusplit.emit.templates import render
 from mcusplit.partition import Placement
 from mcusplit.plan import LibraryForm
-from mcusplit.progress import notice
 
 
 @dataclass(frozen=True)
@@ -115,12 +114,6 @@ def render_library(
             own[path.format(name)] = render(f"library/{template}", **values).encode()
         folder = f"{plan.name}/" * (len(rendered) > 1)
         files |= {folder + path: content for path, content in own.items()}
-        if not (device.board.reserved_flash_bytes or device.board.reserved_ram_bytes):
-            notice(
-                f"No memory is reserved for your application on {device.board.name}, so the model "
-                "may fit alone and not beside it. Say what yours takes, as in --board "
-                "esp32dev:reserve-ram=40K,reserve-flash=600K."
-            )
     return with_models(replace(whole, library=form), converted, files)
 
 

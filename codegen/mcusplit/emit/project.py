@@ -137,13 +137,7 @@ def _board_manifest(device: DevicePlan) -> bytes:
     }
     if build.linker_script:
         settings["ldscript"] = f"ports/{build.linker_script}"
-        settings["memory"] = {
-            "MCS_FLASH_ORIGIN": build.flash_origin,
-            "MCS_FLASH_BYTES": board.flash_bytes,
-            "MCS_RAM_ORIGIN": build.ram_origin,
-            "MCS_RAM_BYTES": board.ram_bytes,
-            "MCS_STACK_BYTES": board.stack_bytes,
-        }
+        settings["memory"] = board.linker_symbols
     elif board.uses_arduino:  # The names in the AVR linker's own script.
         settings["memory"] = {
             "__TEXT_REGION_LENGTH__": board.flash_bytes,

@@ -1,5 +1,6 @@
 """Opens models of every format. TensorFlow and ONNX are imported only when a model needs them."""
 
+import contextlib
 import importlib.util
 import os
 from pathlib import Path
@@ -9,7 +10,7 @@ from mcusplit.frontends.model import MAX_FILE_BYTES, Model, load_model
 from mcusplit.frontends.source import Loading, Lowered, Source, TfliteSource
 from mcusplit.frontends.tflite.reader import is_tflite
 
-__all__ = ["Loading", "Lowered", "Model", "Source", "load_model", "open_source"]
+__all__ = ["Loading", "Lowered", "Model", "Source", "load_model", "model_files", "open_source"]
 
 _EXTRAS = {"keras": ("tensorflow", "tf_keras"), "onnx": ("onnx", "onnxruntime")}
 _HDF5, _ZIP, _ONNX_VERSION_FIELD = b"\x89HDF", b"PK\3\4", b"\x08"
@@ -44,6 +45,18 @@ def open_source(model: object, loading: Loading) -> Source:
     from mcusplit.frontends.keras import open_keras
 
     return open_keras(model, loading)
+
+
+def model_files(path: Path) -> list[Path]:
+    """All that make up the model. What is wrong with them is for `open_source` to say."""
+    if path.is_dir():
+        return sorted([*path.glob("*.pb"), *path.glob("variables/*"), *path.glob("assets/*")])
+    with contextlib.suppress(InputError, ImportError):
+        if _format_of(path) == "onnx":
+            from mcusplit.frontends.onnx.data_files import data_files
+
+            return [path, *data_files(path)]
+    return [path]
 
 
 def _format_of(path: Path) -> str:

@@ -13,6 +13,7 @@ from mcusplit.link.port import SerialPort
 from mcusplit.link.renode import emulate_in_renode
 from mcusplit.link.session import Session
 from mcusplit.plan import DevicePlan, Plan, elf_path
+from mcusplit.quoting import as_argument
 
 DEFAULT_PATIENCE_SECONDS = 5.0
 
@@ -68,7 +69,9 @@ def _emulate(
     }
     for device in (device for chain in chains.values() for device in chain):
         if not elf_path(folder, device).is_file():
-            raise InputError(f"{device.name} has not been built. Run `mcusplit build {folder}`.")
+            raise InputError(
+                f"{device.name} has not been built. Run `mcusplit build {as_argument(folder)}`."
+            )
     in_renode = [entry for entry in entries if isinstance(entry.board.emulator, Renode)]
     images = [device for entry in in_renode for device in chains[entry.address]]
     started = stack.enter_context(emulate_in_renode(folder, in_renode, images)) if in_renode else []

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from mcusplit.compression import CompressionReport
+from mcusplit.conversion import Converted
 from mcusplit.frontends import Source
 from mcusplit.graph import Cut, Layer, all_cuts
 from mcusplit.partition.placement import Placement
@@ -55,6 +57,7 @@ class Analysis:
     latency_ms: float | None
     period_ms: float | None
     """The least time from one sample to the next."""
+    compression: CompressionReport | None = None
 
 
 def analyze_source(
@@ -62,7 +65,7 @@ def analyze_source(
     split_at: Sequence[int],
     placement: Placement | None,
     problem: str | None,
-    quantization: QuantizationReport | None,
+    converted: Converted | None,
 ) -> Analysis:
     cuts = all_cuts(source.outline)
     devices = [
@@ -91,9 +94,10 @@ def analyze_source(
         devices,
         problem is None if placement or problem else None,
         problem,
-        quantization,
+        converted.quantization if converted else None,
         1000 * placement.timing.latency_seconds if placement else None,
         1000 * placement.timing.period_seconds if placement else None,
+        converted.compression if converted else None,
     )
 
 

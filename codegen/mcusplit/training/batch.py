@@ -48,7 +48,7 @@ def given_inputs(
     singles = tuple(with_batch(tensor, 1) for tensor in model.inputs)
     graph = Graph(model.name, (), singles, ())
     preprocessing.check(graph)
-    samples = load_samples(graph, data, SampleFormat(preprocessing))
+    samples = load_samples(graph, data, SampleFormat(preprocessing), used=batch or DEFAULT_BATCH)
     batch = batch or min(samples.count, DEFAULT_BATCH)
     if samples.count < batch:
         raise InputError(

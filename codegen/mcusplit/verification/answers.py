@@ -39,7 +39,7 @@ class Answers:
             yield expected
 
     def first(self, count: int | None) -> "Answers":
-        return replace(self, samples=self.samples.first(count))
+        return replace(self, samples=self.samples.first(count, is_asked=True))
 
     def leading_to(self, index: int) -> "Answers":
         """That sample, after all the earlier ones if they leave state behind."""

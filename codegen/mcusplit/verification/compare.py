@@ -1,12 +1,13 @@
 """Runs each sample through the devices, and sums up what they returned."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mcusplit.building import Image, measure_image
 from mcusplit.errors import DeviceError
-from mcusplit.graph import Array
+from mcusplit.graph import Array, Graph, Tensor
 from mcusplit.link import Network, Passage, Sessions
 from mcusplit.link.session import Pattern, Session
 from mcusplit.plan import SOURCE_FILE, DevicePlan, Plan, load_reference
@@ -87,14 +88,24 @@ def run_trial(
             latency_ms,
             stopwatch.is_estimate,
             {
-                t.name: plan.samples.in_source_layout(t.name, store.mapped(t, finished))
-                for t in graph.outputs
+                key: plan.samples.in_source_layout(t.name, store.mapped(t, finished))
+                for key, t in keyed_outputs(graph).items()
             },
             error=(str(stop) if isinstance(stop, DeviceError) else "Interrupted.")
             if stop
             else None,
         )
         return _with_scores(result, folder, trial, store), stop
+
+
+def keyed_outputs(graph: Graph) -> dict[str, Tensor]:
+    """In the model's order. A tensor that is listed again keeps its place, as NAME_2 and so on."""
+    names, keyed = {tensor.name for tensor in graph.outputs}, dict[str, Tensor]()
+    for tensor in graph.outputs:
+        numbered = (f"{tensor.name}_{count}" for count in itertools.count(2))
+        free = (key for key in numbered if key not in names and key not in keyed)
+        keyed[next(free) if tensor.name in keyed else tensor.name] = tensor
+    return keyed
 
 
 def _passages(trial: Trial, network: Network) -> Iterator[Passage]:

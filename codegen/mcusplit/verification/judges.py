@@ -9,6 +9,7 @@ import tempfile
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
+from mcusplit.errors import raise_if_disk_is_full
 from mcusplit.frontends.tflite import read_tensor_indices
 from mcusplit.graph import Array, Graph, Layer, Tensor
 from mcusplit.ops import Reference
@@ -103,6 +104,7 @@ def _run_worker(job: Path, seconds: float) -> None:
         except subprocess.TimeoutExpired:
             raise JudgeFailure(f"no answer in {seconds:.0f} s") from None
     if process.returncode != 0:
+        raise_if_disk_is_full("\n".join(said))
         own_words = [
             line.strip()
             for line in said

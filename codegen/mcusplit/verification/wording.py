@@ -1,5 +1,6 @@
 """A verification's findings as sentences, for the terminal, JUnit and the report alike."""
 
+from mcusplit.quoting import as_argument
 from mcusplit.verification.expected import JUDGE_NAMES
 from mcusplit.verification.golden import RECORDING
 from mcusplit.verification.results import DeviceResult, Verification
@@ -30,9 +31,8 @@ def findings(device: DeviceResult, result: Verification) -> list[str]:
         said += [f"The first layer that differs is not known. {found.untraced}"] * bool(
             found.untraced
         )
-        said += [f"To run that input again, give --golden {found.reproducer}"] * bool(
-            found.reproducer
-        )
+        if found.reproducer:
+            said.append(f"To run that input again, give --golden {as_argument(found.reproducer)}")
     if device.unstable_sample is not None:
         said.append(
             f"{device.name} returned different bytes for sample {device.unstable_sample} from one run "

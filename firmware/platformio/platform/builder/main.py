@@ -35,7 +35,8 @@ env.Append(
 env.Replace(SIZETOOL=None, SIZECHECKCMD=None)
 
 if board.get("build.ldscript", ""):
-    env.Replace(LDSCRIPT_PATH=str(Path(env.subst("$PROJECT_SRC_DIR"), board.get("build.ldscript"))))
+    # Counted from the project, so that the name of its folder never reaches the shell.
+    env.Replace(LDSCRIPT_PATH=f"src/{board.get('build.ldscript')}")
 if memory := board.get("build.memory", {}):
     env.Append(LINKFLAGS=["-Wl,--gc-sections"])
     env.Append(LINKFLAGS=[f"-Wl,--defsym={name}={value}" for name, value in memory.items()])
