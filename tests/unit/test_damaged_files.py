@@ -73,7 +73,7 @@ def test_each_kind_of_damage_is_named(damage, message, tmp_path):
 def test_the_operator_count_has_a_limit(tmp_path, monkeypatch):
     monkeypatch.setattr("mcusplit.frontends.tflite.reader.MAX_LAYERS", 8)
     with pytest.raises(
-        mcusplit.InputError, match="operators than the limit of 8. Use a model that"
+        mcusplit.InputError, match=r"operators than the limit of 8\. Use a model that"
     ):
         mcusplit.analyze(residual_network().save(tmp_path))
 
@@ -86,5 +86,5 @@ def test_one_buffer_used_many_times_counts_each_time(tmp_path):
         x = net.layer(
             "FULLY_CONNECTED", [x, weights], net.like(x, x.shape), "FullyConnectedOptions"
         )
-    with pytest.raises(mcusplit.InputError, match="limit of 1024 MiB. Use a model that"):
+    with pytest.raises(mcusplit.InputError, match=r"limit of 1024 MiB\. Use a model that"):
         mcusplit.analyze(net.save(tmp_path))
