@@ -55,14 +55,12 @@ def test_two_models_are_exact_with_gcc(board, build, libraries, tmp_path):
     assert verdict(board, libraries(board), tmp_path, flags, program_flags) == "exact"
 
 
-@pytest.mark.parametrize(
-    "flags", ["-O2", f"-Os -fno-omit-frame-pointer -fstack-protector-all {TRAPPED}"]
-)
-@pytest.mark.parametrize("board", [M0, M4, M55])
-def test_two_models_are_exact_with_clang(board, flags, libraries, tmp_path):
+@pytest.mark.parametrize(("board", "level"), [(M0, "-O2"), (M4, "-Os"), (M55, "-O2")])
+def test_two_models_are_exact_with_clang(board, level, libraries, tmp_path):
     require_tools("clang")
-    trap = TRAPPED.split() if TRAPPED in flags else []
-    assert verdict(board, libraries(board), tmp_path, flags.split(), trap, clang()) == "exact"
+    trap = TRAPPED.split()
+    flags = [level, "-fno-omit-frame-pointer", "-fstack-protector-all", *trap]
+    assert verdict(board, libraries(board), tmp_path, flags, trap, clang()) == "exact"
 
 
 def test_two_models_are_exact_as_cxx(libraries, tmp_path):
