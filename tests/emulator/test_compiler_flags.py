@@ -121,7 +121,7 @@ def copies():
 def test_without_unaligned_access_a_model_calls_no_memcpy(name, tmp_path):
     """Newlib's would make such accesses all the same."""
     require_tools(name)
-    mcusplit.generate(copies().save(tmp_path), [M4], tmp_path / "out", form="c")
+    mcusplit.generate(copies().save(tmp_path), [M4], tmp_path / "out", form="c", verify=False)
     flags = ["-O2", "-mno-unaligned-access"]
     compiler = clang() if name == "clang" else [GCC]
     assert compile_model(M4, "out/net_model.c", flags, tmp_path, compiler).returncode == 0

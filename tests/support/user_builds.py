@@ -66,7 +66,9 @@ def write_libraries(board, folder, whole=whole_layers, rows=compressed_rows):
             given = folder / "compressed.tflite"
             mcusplit.compress(path, given, spec=write_spec(net, path, 2))
         options = {"optimize": "ram"} if name == "rows" else {}
-        mcusplit.generate(given, [board], folder / name, form="c", name=name, **options)
+        mcusplit.generate(
+            given, [board], folder / name, form="c", verify=False, name=name, **options
+        )
         graph = load_model(path).graph
         answers = judged_values(path, {tensor.name for tensor in graph.outputs}, CASES)
         cases = b"".join(
