@@ -6,13 +6,15 @@
 #include "mcs_sum.h"
 #include "mcs_walk.h"
 
+typedef enum {
+    MCS_SUM,
+    MCS_MEAN,
+    MCS_REDUCE_MAX,
+    MCS_ARG_MAX
+} mcs_reduce_function_t;
+
 typedef struct {
-    enum {
-        MCS_SUM,
-        MCS_MEAN,
-        MCS_REDUCE_MAX,
-        MCS_ARG_MAX
-    } function;
+    mcs_reduce_function_t function;
     mcs_index_t sizes[MCS_WALK_AXES], reduced_sizes[MCS_WALK_AXES];
     mcs_strided_t input, reduced, output;
     mcs_scaling_t scaling; /* of an integer sum; for a mean it includes the division */

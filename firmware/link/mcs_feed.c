@@ -66,7 +66,7 @@ static mcs_status_t read_row(void *context, uint32_t index, const mcs_tensor_t *
         }
         const size_t count =
             (size_t)(row->bytes - done < feed->count ? row->bytes - done : feed->count);
-        memcpy((uint8_t *)row->data + done, feed->bytes, count);
+        mcs_copy_bytes((uint8_t *)row->data + done, feed->bytes, count);
         feed->bytes += count;
         feed->count -= count;
         done += (uint32_t)count;

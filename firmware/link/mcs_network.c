@@ -80,7 +80,7 @@ static bool greet(mcs_network_t *network, uint8_t node) {
     }
     mcs_frame_put(payload, NONCE_BYTES, channel->milliseconds(channel->context) << 8 | node);
     payload[NONCE_BYTES] = peer->is_pc ? 0 : (uint8_t)(node - 1);
-    memcpy(payload + NONCE_BYTES + 1, plan->model->fingerprint, MCS_FINGERPRINT_BYTES);
+    mcs_copy_bytes(payload + NONCE_BYTES + 1, plan->model->fingerprint, MCS_FINGERPRINT_BYTES);
     return exchange(network, node, HELLO, NONCE_BYTES + 1 + MCS_FINGERPRINT_BYTES, 0, 0) &&
            plan->reply[SOURCE] == peer->address && greeting[0] == PROTOCOL_VERSION &&
            memcmp(greeting + 3, peer->fingerprint, MCS_FINGERPRINT_BYTES) == 0;
@@ -123,7 +123,7 @@ static bool move(mcs_network_t *network, const mcs_task_t *task, const uint8_t *
         if (from == NULL && !exchange(network, task->from.node, READ, PLACE_BYTES + 2, count, 0)) {
             return false;
         }
-        memcpy(to ? to + offset : payload + PLACE_BYTES, chunk, count);
+        mcs_copy_bytes(to ? to + offset : payload + PLACE_BYTES, chunk, count);
         put_place(payload, &task->to, offset);
         if (to == NULL && !exchange(network, task->to.node, WRITE, PLACE_BYTES + count, 0, 0)) {
             return false;
@@ -144,7 +144,8 @@ static mcs_status_t call(mcs_network_t *network, const mcs_task_t *task, uint8_t
 }
 
 static mcs_status_t copy_row(void *input, uint32_t index, const mcs_tensor_t *row) {
-    memcpy(row->data, *(const uint8_t *const *)input + index * row->bytes, (size_t)row->bytes);
+    mcs_copy_bytes(row->data, *(const uint8_t *const *)input + index * row->bytes,
+                   (size_t)row->bytes);
     return MCS_OK;
 }
 

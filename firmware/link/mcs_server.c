@@ -87,7 +87,7 @@ static uint8_t write_input(mcs_server_t *server, const uint8_t *payload, size_t 
     if (count > tensor.bytes - offset) {
         return BAD_REQUEST;
     }
-    memcpy((uint8_t *)tensor.data + offset, payload + PLACE_BYTES, count);
+    mcs_copy_bytes((uint8_t *)tensor.data + offset, payload + PLACE_BYTES, count);
     server->next_offset += (uint32_t)count;
     if (server->next_offset == tensor.bytes) {
         ++server->next_input;
@@ -143,7 +143,7 @@ static uint8_t read_output(mcs_server_t *server, uint8_t *payload, size_t length
         count > (size_t)server->config.window_bytes - HEADER_BYTES - MCS_FRAME_CRC_BYTES) {
         return BAD_REQUEST;
     }
-    memcpy(payload, (const uint8_t *)tensor.data + offset, count);
+    mcs_copy_bytes(payload, (const uint8_t *)tensor.data + offset, count);
     *reply_bytes = count;
     return MCS_OK;
 }
@@ -161,7 +161,7 @@ static uint8_t run(mcs_server_t *server, bool is_repeat, uint8_t *payload, size_
     if (error == MCS_OK && server->config.model->output(server->group, 0, &tensor) == MCS_OK) {
         const uint32_t most = CHUNK_BYTES(server->config.window_bytes);
         const size_t count = (size_t)(tensor.bytes < most ? tensor.bytes : most);
-        memcpy(payload + TICK_BYTES, tensor.data, count);
+        mcs_copy_bytes(payload + TICK_BYTES, tensor.data, count);
         *reply_bytes += count;
     }
     return error;
@@ -192,7 +192,7 @@ static void push_chunk(mcs_server_t *server, uint8_t *bytes) {
     mcs_frame_put(bytes + HEADER_BYTES, 2, push->group);
     mcs_frame_put(bytes + HEADER_BYTES + 2, 2, push->index);
     mcs_frame_put(bytes + HEADER_BYTES + 4, 4, push->offset);
-    memcpy(bytes + HEADER_BYTES + PLACE_BYTES, push->data + push->offset, push->count);
+    mcs_copy_bytes(bytes + HEADER_BYTES + PLACE_BYTES, push->data + push->offset, push->count);
     send(&server->config.onward, bytes, HEADER_BYTES + PLACE_BYTES + (size_t)push->count);
 }
 
@@ -235,7 +235,8 @@ static uint8_t greet(mcs_server_t *server, uint8_t *payload, size_t length, size
     start_inputs(server, 0);
     payload[NONCE_BYTES] = PROTOCOL_VERSION;
     mcs_frame_put(payload + NONCE_BYTES + 1, 2, server->config.window_bytes);
-    memcpy(payload + NONCE_BYTES + 3, server->config.model->fingerprint, MCS_FINGERPRINT_BYTES);
+    mcs_copy_bytes(payload + NONCE_BYTES + 3, server->config.model->fingerprint,
+                   MCS_FINGERPRINT_BYTES);
     payload[GREETING_BYTES] =
         (uint8_t)(BUILD_TRAITS | (server->config.microseconds ? COUNTS_MICROSECONDS : 0) |
                   (server->config.model->spare_arena_bytes ? CAN_FILL : 0));

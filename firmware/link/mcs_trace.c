@@ -42,7 +42,7 @@ static void send_watched(const uint8_t *bytes, uint32_t count) {
     while (count > 0) {
         const size_t piece = (size_t)(count < most ? count : most);
         mcs_frame_put(frame + HEADER_BYTES, OFFSET_BYTES, watched_bytes);
-        memcpy(frame + HEADER_BYTES + OFFSET_BYTES, bytes, piece);
+        mcs_copy_bytes(frame + HEADER_BYTES + OFFSET_BYTES, bytes, piece);
         mcs_server_reply(invoker, frame, TRACED, OFFSET_BYTES + piece);
         watched_bytes += (uint32_t)piece;
         bytes += piece;

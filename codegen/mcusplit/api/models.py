@@ -228,7 +228,6 @@ def generate(
         notice(problem)
     runs = []
     if verify or (verify is None and form):
-        progress("Running the generated model", 0, 1)
         runs = run_generated(planned.placement, converted, planned.naming, project)
     with replacing_project(Path(output), project, keeping(input_files(model, boards, options))):
         return Written(project.plan, converted.quantization, (), converted.compression, runs)
