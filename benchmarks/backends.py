@@ -2,9 +2,9 @@
 
 import mcusplit
 from common import Places, fashion_mnist, percent_right, report
-from mcusplit.demo import MODEL
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
+from mcusplit.cli.demo import MODEL
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
 
 FLOAT_ACCURACY_PERCENT = 91.2
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from mcusplit.graph import Array, Graph
-from mcusplit.ops import Reference
-from mcusplit.samples.given import to_stored
+from mcusplit.ir.graph import Array, Graph
+from mcusplit.ir.ops import Reference
+from mcusplit.model.samples.given import to_stored
 
 MODELS = ("ad01", "kws", "resnet", "vww")
 BOARD = "qemu-m4"

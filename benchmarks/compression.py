@@ -6,10 +6,10 @@ import numpy as np
 
 import mcusplit
 from common import BOARD, Places, fashion_mnist, mcusplit_json, percent_right, report
-from mcusplit.demo import MODEL
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import INT8, Graph, Layer, Quantization, Tensor
+from mcusplit.cli.demo import MODEL
+from mcusplit.ir.graph import INT8, Graph, Layer, Quantization, Tensor
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
 
 WIDTH = 1024
 

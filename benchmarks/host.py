@@ -10,8 +10,8 @@ from pathlib import Path
 
 from common import BOARD, Places, mcusplit
 from mcusplit import analyze
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import FLOAT32, Graph, Layer, Tensor
+from mcusplit.ir.graph import FLOAT32, Graph, Layer, Tensor
+from mcusplit.model.frontends.tflite import write_tflite
 
 TIMING_REPEATS = 3
 ANALYZED_LAYERS = (500, 1500, 5000)

@@ -9,8 +9,9 @@ from pathlib import Path
 from unittest import mock
 
 from common import Places, report
-from mcusplit import build, demo, generate, verify
-from mcusplit.link.port import SerialPort
+from mcusplit import build, generate, verify
+from mcusplit.cli import demo
+from mcusplit.device.link.port import SerialPort
 
 MANY_SAMPLES = 10_000
 FEW_SAMPLES = 1_000

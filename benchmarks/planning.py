@@ -7,8 +7,8 @@ import numpy as np
 
 import mcusplit
 from common import BOARD, Places, mcusplit_json, report
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import FLOAT32, Graph, Layer, Tensor
+from mcusplit.ir.graph import FLOAT32, Graph, Layer, Tensor
+from mcusplit.model.frontends.tflite import write_tflite
 
 LAYER_COUNT = 1000
 BOARD_COUNT = 16

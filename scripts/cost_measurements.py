@@ -9,21 +9,21 @@ from pathlib import Path
 from typing import cast
 
 import mcusplit
-from mcusplit import resources
-from mcusplit.backends import DeviceMaker, ScheduledDevice, Tuning
-from mcusplit.board import Board, Qemu, load_board
-from mcusplit.compression import Compressing, Target, compress_weights
-from mcusplit.costs.terms import Terms, variant
-from mcusplit.emit.native import SourceNames
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import Graph, all_cuts, split
-from mcusplit.link import connect
-from mcusplit.native import Kernel, Routine, Step
-from mcusplit.ops import Reference
-from mcusplit.plan import Plan
-from mcusplit.progress import no_progress
-from mcusplit.samples import seeded_samples
+from mcusplit.base import resources
+from mcusplit.base.progress import no_progress
+from mcusplit.compiler.backends import DeviceMaker, ScheduledDevice, Tuning
+from mcusplit.compiler.costs.terms import Terms, variant
+from mcusplit.compiler.emit.native import SourceNames
+from mcusplit.compiler.kernels import Kernel, Routine, Step
+from mcusplit.device.link import connect
+from mcusplit.ir.graph import Graph, all_cuts, split
+from mcusplit.ir.ops import Reference
+from mcusplit.model.compression import Compressing, Target, compress_weights
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.samples import seeded_samples
+from mcusplit.target.board import Board, Qemu, load_board
+from mcusplit.target.plan import Plan
 
 # The timers are coarse, so shorter runs say little.
 FEWEST_INSTRUCTIONS = 400

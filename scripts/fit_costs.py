@@ -15,12 +15,12 @@ import msgspec
 import numpy as np
 from cost_measurements import Measurements, measure_model
 
-from mcusplit.backends import Tuning
-from mcusplit.costs.model import FITTED, Fitted, SizeFit
-from mcusplit.costs.terms import Terms, size_terms, variant
-from mcusplit.costs.work import work_terms
-from mcusplit.graph import Array
-from mcusplit.native import Kernel, Step
+from mcusplit.compiler.backends import Tuning
+from mcusplit.compiler.costs.model import FITTED, Fitted, SizeFit
+from mcusplit.compiler.costs.terms import Terms, size_terms, variant
+from mcusplit.compiler.costs.work import work_terms
+from mcusplit.compiler.kernels import Kernel, Step
+from mcusplit.ir.graph import Array
 from support.cost_corpus import corpus, fused_corpus
 
 RIDGE = 2.0

@@ -4,9 +4,9 @@ import re
 import sys
 from pathlib import Path
 
-from mcusplit.native.dsp import TUNED_OPERATORS
-from mcusplit.ops import OPERATORS
-from mcusplit.ops.registry import LITERT, NUMPY, TFLM
+from mcusplit.compiler.kernels.dsp import TUNED_OPERATORS
+from mcusplit.ir.ops import OPERATORS
+from mcusplit.ir.ops.registry import LITERT, NUMPY, TFLM
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "operators.md"
 CELLS = {TFLM: "TFLM", LITERT: "LiteRT", NUMPY: "NumPy", None: ""}

@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING
 
-from mcusplit.errors import (
+from mcusplit.base.errors import (
     BuildError,
     ConversionError,
     DeviceError,

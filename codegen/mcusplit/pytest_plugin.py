@@ -65,7 +65,7 @@ def device(
     mcusplit_connection: "Connection", request: pytest.FixtureRequest
 ) -> "Iterator[Connection]":
     """The connected board or chain, with its state cleared: `device.infer(x)`."""
-    from mcusplit.verification.junit import identity_properties
+    from mcusplit.device.verification.junit import identity_properties
 
     mcusplit_connection.reset()
     yield mcusplit_connection

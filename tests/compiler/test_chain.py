@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.link.frames import Frame, FrameReader
-from mcusplit.link.protocol import Refusal, Reply, Request
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.device.link.frames import Frame, FrameReader
+from mcusplit.target.plan import elf_path, read_plan
+from mcusplit.target.protocol import Refusal, Reply, Request
 from support.checks import judged_values
 from support.environment import edited_board
 from support.networks import chain, lossy, two_branches

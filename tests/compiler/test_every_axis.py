@@ -3,7 +3,7 @@
 import pytest
 
 import mcusplit
-from mcusplit.graph import FLOAT32, INT8, INT16
+from mcusplit.ir.graph import FLOAT32, INT8, INT16
 from support.builder import Builder
 from support.environment import SANITIZED_HOST
 from support.every_axis import (

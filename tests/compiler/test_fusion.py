@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.link.emulators import emulate
-from mcusplit.link.frames import Frame, FrameReader
-from mcusplit.link.protocol import Refusal, Reply, Request
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.device.link.emulators import emulate
+from mcusplit.device.link.frames import Frame, FrameReader
+from mcusplit.target.plan import elf_path, read_plan
+from mcusplit.target.protocol import Refusal, Reply, Request
 from support.checks import assert_firmware_is_right, judged_values
 from support.environment import SANITIZED_HOST, edited_board
 from support.faults import flip_weights

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32
-from mcusplit.samples import load_samples
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples import load_samples
 from support.builder import Builder
 from support.environment import shared_model
 

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.errors import InputError
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.model.frontends import load_model
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import cli, cli_json
@@ -20,7 +20,7 @@ from support.networks import stateful_model, two_branches
 pytestmark = pytest.mark.usefixtures("wheel")
 WITHOUT_JUDGES = (
     "import sys; sys.modules.update(dict.fromkeys(['tflite_micro', 'ai_edge_litert', 'tensorflow', "
-    "'onnx', 'onnxruntime'])); import mcusplit.ops; mcusplit.ops.Reference.run = None; "
+    "'onnx', 'onnxruntime'])); import mcusplit.ir.ops; mcusplit.ir.ops.Reference.run = None; "
     "from mcusplit.cli import main; main()"
 )
 

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.errors import DeviceError
-from mcusplit.link.emulators import emulate
-from mcusplit.link.frames import Frame, FrameReader
-from mcusplit.link.protocol import Reply, Request
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.base.errors import DeviceError
+from mcusplit.device.link.emulators import emulate
+from mcusplit.device.link.frames import Frame, FrameReader
+from mcusplit.target.plan import elf_path, read_plan
+from mcusplit.target.protocol import Reply, Request
 from support.builder import residual_network
 from support.environment import SANITIZED_HOST
 from support.networks import lossy

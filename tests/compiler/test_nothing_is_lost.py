@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.building.platformio import why_not_buildable
+from mcusplit.device.building.platformio import why_not_buildable
 from support.builder import Builder, residual_network
 from support.environment import cli, edited_board, snapshot
 

@@ -11,9 +11,9 @@ import pytest
 import serial
 
 import mcusplit
-from mcusplit.errors import DeviceError
-from mcusplit.link.port import SerialPort
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.base.errors import DeviceError
+from mcusplit.device.link.port import SerialPort
+from mcusplit.target.plan import elf_path, read_plan
 from support.builder import residual_network
 from support.environment import MCUSPLIT, cli_json, edited_board
 from support.ports import PtyBoard, remote_board

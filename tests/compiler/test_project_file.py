@@ -1,9 +1,9 @@
-"""mcusplit.toml, as the commands use it."""
+"""mcusplit.base.toml, as the commands use it."""
 
 import numpy as np
 import pytest
 
-from mcusplit.plan import read_plan
+from mcusplit.target.plan import read_plan
 from support.builder import residual_network
 from support.environment import cli, cli_json, edited_board
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.ops import interpret_all
-from mcusplit.simplify import prune
+from mcusplit.ir.ops import interpret_all
+from mcusplit.model.frontends import load_model
+from mcusplit.model.simplify import prune
 from support.builder import RELU, SAME, VALID, Builder, reach
 from support.checks import assert_firmware_is_right
 from support.environment import SANITIZED_HOST, shared_model
@@ -53,7 +53,7 @@ def test_folding_through_padding_would_be_wrong_at_the_borders(tmp_path, monkeyp
     net = Builder(1)
     net.conv(with_dead_filters(net, net.input(1, 5, 6, 3)), 6)
     with monkeypatch.context() as patch:
-        patch.setattr("mcusplit.ops.window.Window.is_padded", False)
+        patch.setattr("mcusplit.ir.ops.window.Window.is_padded", False)
         mcusplit.generate(net.save(tmp_path), ["host"], tmp_path / "out")
     mcusplit.build(tmp_path / "out")
     assert not mcusplit.verify(tmp_path / "out", trace=False).ok

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 
 import mcusplit
+from mcusplit.base.errors import InputError
 from mcusplit.cli.values import milliseconds
-from mcusplit.errors import InputError
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.target.plan import elf_path, read_plan
 from support.builder import residual_network
 from support.checks import judged_values
 from support.environment import cli, cli_json, edited_board, replace_in_file

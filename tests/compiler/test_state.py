@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.link import connect
-from mcusplit.link.emulators import emulate
-from mcusplit.link.frames import Frame, FrameReader
-from mcusplit.link.protocol import Reply
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.device.link import connect
+from mcusplit.device.link.emulators import emulate
+from mcusplit.device.link.frames import Frame, FrameReader
+from mcusplit.target.plan import elf_path, read_plan
+from mcusplit.target.protocol import Reply
 from support.checks import assert_firmware_is_right
 from support.environment import SANITIZED_HOST
 from support.networks import stateful_model

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.graph import FLOAT32
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.target.plan import elf_path, read_plan
 from support.builder import RELU, Builder, residual_network
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, edited_board

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.graph import FLOAT32, INT8, INT32, INT64
-from mcusplit.link import connect
-from mcusplit.plan import read_plan
+from mcusplit.device.link import connect
+from mcusplit.ir.graph import FLOAT32, INT8, INT32, INT64
+from mcusplit.target.plan import read_plan
 from support.builder import Builder
 from support.checks import assert_firmware_is_right
 from support.damage import damaged_model, is_accepted

@@ -10,8 +10,8 @@ from platformio.dependencies import get_core_dependencies
 from semantic_version import SimpleSpec, Version
 
 import mcusplit
-from mcusplit import resources
-from mcusplit.errors import BuildError, InputError
+from mcusplit.base import resources
+from mcusplit.base.errors import BuildError, InputError
 from support.builder import residual_network
 from support.checks import judged_values
 from support.environment import cli, cli_json, edited_board, replace_in_file, snapshot

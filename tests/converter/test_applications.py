@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.ops import Reference
-from mcusplit.samples import seeded_samples
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples import seeded_samples
 from support.checks import (
     assert_firmware_is_right,
     assert_reference_is_right,

@@ -1,8 +1,8 @@
 import serial
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.link.emulators import emulate
+from mcusplit.device.link.emulators import emulate
+from mcusplit.target.board import load_board
 from support.environment import arduino_image, require_boards
 from support.examples import run_example
 

@@ -9,8 +9,8 @@ import tensorflow as tf
 import tf_keras
 
 import mcusplit
-from mcusplit.errors import ConversionError, InputError, UnsupportedError
-from mcusplit.frontends import load_model
+from mcusplit.base.errors import ConversionError, InputError, UnsupportedError
+from mcusplit.model.frontends import load_model
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, shared_file
 from support.keras_models import convert
@@ -274,7 +274,7 @@ def test_a_conversion_that_only_tflm_runs_is_checked_too(tmp_path, monkeypatch):
         layers = (replace(x, operator="SIN") if x.operator == "LOG" else x for x in graph.layers)
         return replace(graph, layers=tuple(layers))
 
-    monkeypatch.setattr("mcusplit.frontends.keras.lowering.for_boards", without_the_logarithm)
+    monkeypatch.setattr("mcusplit.model.frontends.keras.lowering.for_boards", without_the_logarithm)
     with pytest.raises(ConversionError, match="differs from the original"):
         mcusplit.split(model, tmp_path / "wrong", verify=False)
 

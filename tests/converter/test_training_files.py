@@ -16,8 +16,8 @@ from mcusplit import (
     record_layer,
     record_training,
 )
-from mcusplit.demo import __file__ as demo_file
-from mcusplit.errors import InputError
+from mcusplit.base.errors import InputError
+from mcusplit.cli.demo import __file__ as demo_file
 from mcusplit.training.recording import entries_of
 from support.training import NNTRAINER, SIGMOID, SOFTMAX, L, chain, dense, tangled
 

@@ -13,7 +13,7 @@ from mcusplit import (
     record_layer,
     record_training,
 )
-from mcusplit.errors import InputError
+from mcusplit.base.errors import InputError
 from support.training import (
     BOTH,
     NNTRAINER,

@@ -8,10 +8,10 @@ import tf_keras
 from keras import layers
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import read_tflite
-from mcusplit.partition import Goal, place
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import read_tflite
+from mcusplit.target.board import load_board
 from support.checks import assert_firmware_is_right, assert_runs_whole_and_split
 from support.environment import SANITIZED_HOST, cli, replace_in_file
 from support.keras_models import calibration_data, chain, convert, inverted_residual

@@ -1,7 +1,7 @@
 import pytest
 
 import mcusplit
-from mcusplit.graph import FLOAT32, INT8, INT16
+from mcusplit.ir.graph import FLOAT32, INT8, INT16
 from support.checks import assert_firmware_is_right
 from support.compression import awkward_layers, clustered_network, write_spec
 from support.environment import SANITIZED_HOST, require_boards, shared_model

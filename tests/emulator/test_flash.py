@@ -8,8 +8,8 @@ import sys
 import pytest
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.link.emulators import emulate
+from mcusplit.device.link.emulators import emulate
+from mcusplit.target.board import load_board
 from support.builder import residual_network
 from support.environment import cli, edited_board, replace_in_file, require_boards
 

@@ -9,9 +9,9 @@ import pytest
 import serial
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.frontends import load_model
-from mcusplit.link.emulators import emulate
+from mcusplit.device.link.emulators import emulate
+from mcusplit.model.frontends import load_model
+from mcusplit.target.board import load_board
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import (

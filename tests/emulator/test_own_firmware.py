@@ -7,9 +7,9 @@ import pytest
 import serial
 
 import mcusplit
-from mcusplit import resources
-from mcusplit.board import load_board
-from mcusplit.link.emulators import emulate
+from mcusplit.base import resources
+from mcusplit.device.link.emulators import emulate
+from mcusplit.target.board import load_board
 from support.builder import residual_network
 from support.environment import (
     arduino_image,

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 import mcusplit
-from mcusplit.graph import FLOAT32
+from mcusplit.ir.graph import FLOAT32
 from support.browser import chromium, look
 from support.builder import Builder
 from support.environment import cli, edited_board

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcusplit.graph import FLOAT32
+from mcusplit.ir.graph import FLOAT32
 from support.builder import RELU, RELU6, VALID, Builder, residual_network
 from support.random_layers import add_layer
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import (
+from mcusplit.ir.graph import (
     FLOAT32,
     INT8,
     INT16,
@@ -18,6 +17,7 @@ from mcusplit.graph import (
     Quantization,
     Tensor,
 )
+from mcusplit.model.frontends.tflite import write_tflite
 
 SAME, VALID = 0, 1
 NONE, RELU, RELU_N1_TO_1, RELU6 = range(4)

@@ -1,12 +1,12 @@
 import numpy as np
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32
-from mcusplit.ops import Reference
-from mcusplit.samples import load_samples, seeded_samples
-from mcusplit.verification import Tolerance
-from mcusplit.verification.expected import expected_values
+from mcusplit.device.verification import Tolerance
+from mcusplit.device.verification.right_answers import right_answers
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples import load_samples, seeded_samples
 from support.environment import SANITIZED_HOST
 
 
@@ -19,7 +19,7 @@ def judged_values(path, names, samples=8, reference="tflite-micro"):
         if isinstance(samples, int)
         else load_samples(model.graph, samples)
     )
-    with expected_values(model, wanted, samples) as expected:
+    with right_answers(model, wanted, samples) as expected:
         assert expected.reference == reference
         return [
             {tensor.name: np.array(values) for tensor, values in each.items()}

@@ -3,7 +3,7 @@
 import numpy as np
 import yaml
 
-from mcusplit.frontends.tflite.reader import read_tensor_names
+from mcusplit.model.frontends.tflite.reader import read_tensor_names
 from support.builder import RELU, VALID, Builder
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import tflite
 
 import mcusplit
-from mcusplit.frontends.tflite import write_tflite
+from mcusplit.model.frontends.tflite import write_tflite
 from support.builder import Builder
 from support.random_graphs import grow_graph
 

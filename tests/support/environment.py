@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from mcusplit import resources
-from mcusplit.board import load_board, twin_of
-from mcusplit.tools import find_program
+from mcusplit.base import resources
+from mcusplit.base.tools import find_program
+from mcusplit.target.board import load_board, twin_of
 
 CHECKOUT = Path(__file__).resolve().parents[2]
 SHARED = CHECKOUT.parent / "shared"

@@ -1,7 +1,7 @@
 """Every operator on every axis of shapes that are not square, and schedules that put all of them in
 loops. The search alone makes a loop only where it saves memory, which few random layers do.
 
-Run as a script, it checks many seeds:
+Strip as a script, it checks many seeds:
 
 PYTHONPATH=tests python -m support.every_axis FIRST_SEED COUNT [BOARD]
 """
@@ -16,10 +16,10 @@ from unittest import mock
 import numpy as np
 
 import mcusplit
-from mcusplit.graph import FLOAT32, INT8, INT16
-from mcusplit.ops.registry import TFLM
-from mcusplit.schedule import Fitter
-from mcusplit.schedule.fused import schedule_fused
+from mcusplit.compiler.schedule import Fitter
+from mcusplit.compiler.schedule.fused import schedule_fused
+from mcusplit.ir.graph import FLOAT32, INT8, INT16
+from mcusplit.ir.ops.registry import TFLM
 from support.builder import Builder
 from support.environment import SANITIZED_HOST
 from support.random_graphs import operators_for
@@ -51,15 +51,15 @@ def everything_in_loops():
     made = []
 
     def fused(fitter, budget_bytes):
-        fusion, segments = fitter._fusions[0], []
+        fusion, stretches = fitter._fusions[0], []
         forms = enumerate(fusion.pieces.forms)
         for has_form, run in itertools.groupby(forms, lambda each: each[1] is not None):
             indices = [index for index, _ in run]
             steps = range(indices[0], indices[-1] + 1)
             starts = range(0, len(steps), STAGES_PER_LOOP)
             loops = (fusion._loop(steps[start : start + STAGES_PER_LOOP]) for start in starts)
-            segments += loops if has_form else map(fusion._whole, steps)
-        made.append(schedule_fused(fusion, segments, 1 << 30))
+            stretches += loops if has_form else map(fusion._whole, steps)
+        made.append(schedule_fused(fusion, stretches, 1 << 30))
         return made[-1]
 
     with mock.patch.object(Fitter, "fastest", fused):

@@ -4,8 +4,8 @@ import contextlib
 
 import numpy as np
 
-from mcusplit.link.emulators import emulate
-from mcusplit.plan import elf_path, read_plan
+from mcusplit.device.link.emulators import emulate
+from mcusplit.target.plan import elf_path, read_plan
 from support.builder import RELU, Builder
 from support.proxy import tampering_proxy
 from support.random_layers import add_layer

@@ -20,10 +20,10 @@ from onnx.backend.test.loader import load_model_tests
 
 import mcusplit
 from mcusplit.api.options import Job
-from mcusplit.frontends.onnx.protos import is_random
-from mcusplit.ops import Reference
-from mcusplit.progress import no_progress
-from mcusplit.samples.given import to_real, to_stored
+from mcusplit.base.progress import no_progress
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends.onnx.protos import is_random
+from mcusplit.model.samples.given import to_real, to_stored
 
 # How a refusal points at its cause.
 NAMED = re.compile(r"\bnode \d+ \([\w.]+\)|\b([Ii]nput|[Oo]utput) '[^']+'")

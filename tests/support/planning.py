@@ -2,10 +2,10 @@
 
 import itertools
 
-from mcusplit.backends import DeviceMaker
-from mcusplit.graph import regroup
-from mcusplit.partition.network import wired
-from mcusplit.partition.timing import time_devices
+from mcusplit.compiler.backends import DeviceMaker
+from mcusplit.compiler.partition.network import wired
+from mcusplit.compiler.partition.timing import time_devices
+from mcusplit.ir.graph import regroup
 
 
 def cost(devices, timing, objective):

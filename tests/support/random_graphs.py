@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32, INT8, INT16, all_cuts
-from mcusplit.ops import OPERATORS, interpret_all
-from mcusplit.ops.registry import LITERT, NUMPY, TFLM, judge_of
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, all_cuts
+from mcusplit.ir.ops import OPERATORS, interpret_all
+from mcusplit.ir.ops.registry import LITERT, NUMPY, TFLM, judge_of
+from mcusplit.model.frontends import load_model
 from support.builder import Builder
 from support.checks import assert_firmware_is_right, assert_reference_is_right
 from support.environment import SANITIZED_HOST

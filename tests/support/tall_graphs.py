@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32, INT8, INT16, split
-from mcusplit.ops.registry import TFLM
-from mcusplit.partition import Goal, place
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, split
+from mcusplit.ir.ops.registry import TFLM
+from mcusplit.model.frontends import load_model
+from mcusplit.target.board import load_board
 from support.builder import RELU, SAME, VALID, Builder
 from support.environment import SANITIZED_HOST
 from support.random_graphs import operators_for

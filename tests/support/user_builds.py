@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 
 import mcusplit
-from mcusplit import resources
-from mcusplit.board import load_board
-from mcusplit.emit.c_syntax import c_values
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32, INT8
-from mcusplit.samples import seeded_samples
+from mcusplit.base import resources
+from mcusplit.compiler.emit.c_syntax import c_values
+from mcusplit.ir.graph import FLOAT32, INT8
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples import seeded_samples
+from mcusplit.target.board import load_board
 from support.builder import RELU, RELU6, Builder, quantization
 from support.checks import judged_values
 from support.compression import few_values, write_spec

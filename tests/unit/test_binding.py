@@ -3,8 +3,8 @@ from serial.tools import list_ports
 from serial.tools.list_ports_common import ListPortInfo
 
 import mcusplit
-from mcusplit.binding import bind
-from mcusplit.building import plan_uploads
+from mcusplit.device.binding import bind
+from mcusplit.device.building import plan_uploads
 from support.builder import residual_network
 
 ST, PJRC = 0x0483, 0x16C0

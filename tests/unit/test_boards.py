@@ -3,7 +3,7 @@ import json
 import pytest
 
 import mcusplit
-from mcusplit.board import load_board
+from mcusplit.target.board import load_board
 from support.builder import Builder, residual_network
 from support.environment import CHECKOUT, cli, edited_board, platformio
 

@@ -6,8 +6,8 @@ import sys
 import numpy as np
 import pytest
 
-from mcusplit.board import load_board
-from mcusplit.errors import InputError
+from mcusplit.base.errors import InputError
+from mcusplit.target.board import load_board
 from support.builder import residual_network
 from support.environment import cli, cli_json, edited_board, shared_model, snapshot
 

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.compression.clustering import cluster
-from mcusplit.demo import MODEL
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.frontends.tflite.reader import read_tensor_names
-from mcusplit.graph.lut import pack_indices, unpack_indices
-from mcusplit.ops import Reference
+from mcusplit.cli.demo import MODEL
+from mcusplit.ir.graph.lut import pack_indices, unpack_indices
+from mcusplit.ir.ops import Reference
+from mcusplit.model.compression.clustering import cluster
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.frontends.tflite.reader import read_tensor_names
 from support.builder import Builder
 from support.compression import clustered_network, few_values, write_spec
 from support.environment import cli, cli_json, shared_model, snapshot

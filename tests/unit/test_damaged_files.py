@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.graph import FLOAT32, INT8
+from mcusplit.ir.graph import FLOAT32, INT8
 from support.builder import Builder, quantization, residual_network
 from support.environment import CHECKOUT
 
@@ -71,7 +71,7 @@ def test_each_kind_of_damage_is_named(damage, message, tmp_path):
 
 
 def test_the_operator_count_has_a_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("mcusplit.frontends.tflite.reader.MAX_LAYERS", 8)
+    monkeypatch.setattr("mcusplit.model.frontends.tflite.reader.MAX_LAYERS", 8)
     with pytest.raises(
         mcusplit.InputError, match=r"operators than the limit of 8\. Use a model that"
     ):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mcusplit.link.frames import Frame, FrameReader, payload_capacity
+from mcusplit.device.link.frames import Frame, FrameReader, payload_capacity
 
 
 def test_the_example_in_the_specification():

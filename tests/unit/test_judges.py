@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from mcusplit.board import load_board, with_backends
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32, INT8, INT16, INT64
-from mcusplit.partition import Goal, place
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT64
+from mcusplit.model.frontends import load_model
+from mcusplit.target.board import load_board, with_backends
 from support.builder import Builder, quantization
 from support.checks import assert_reference_is_right, judged_values
 from support.random_layers import add_layer
@@ -58,7 +58,7 @@ def test_space_to_batch_pads_with_real_zero(dtype, zero_point, tmp_path):
 @pytest.mark.parametrize("dtype", [INT8, FLOAT32])
 def test_a_judge_that_reads_unset_memory_is_found_out(dtype, tmp_path, caplog, monkeypatch):
     """As if nobody knew of that fault. The slice hides it from the model's output."""
-    monkeypatch.setattr("mcusplit.ops.registry.pads_with_unset_value", lambda layer: False)
+    monkeypatch.setattr("mcusplit.ir.ops.registry.pads_with_unset_value", lambda layer: False)
     net, batches = padded_to_batches(dtype, 0)
     inputs = [batches, net.constant([0, 1, 0]), net.constant([1, 1, 1])]
     output = net.layer("SLICE", inputs, net.like(batches, (1, 1, 1)))

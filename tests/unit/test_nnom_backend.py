@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.demo import MODEL
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32
-from mcusplit.ops import Reference, nnom
-from mcusplit.ops.reference import evaluate
-from mcusplit.samples.given import to_stored
+from mcusplit.cli.demo import MODEL
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.ir.ops import Reference, nnom
+from mcusplit.ir.ops.reference import evaluate
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples.given import to_stored
 from support.backend_models import every_nnom_layer, seeded_inputs
 from support.builder import Builder
 from support.checks import judged_values

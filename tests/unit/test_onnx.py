@@ -7,11 +7,11 @@ from onnx import TensorProto, helper
 from onnxruntime import quantization
 
 import mcusplit
-from mcusplit.errors import UnsupportedError
-from mcusplit.frontends import load_model
-from mcusplit.frontends.onnx.operators import CONVERTERS
-from mcusplit.ops import Reference
-from mcusplit.samples import load_samples
+from mcusplit.base.errors import UnsupportedError
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.onnx.operators import CONVERTERS
+from mcusplit.model.samples import load_samples
 from support.environment import cli, cli_json
 from support.onnx_models import OnnxBuilder, residual_cnn, run_onnx
 

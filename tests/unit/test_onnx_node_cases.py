@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from mcusplit.frontends.onnx.operators import CONVERTERS
+from mcusplit.model.frontends.onnx.operators import CONVERTERS
 from support import onnx_node_cases as ways
 from support.onnx_node_cases import node_cases, outcome
 

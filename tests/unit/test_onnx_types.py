@@ -8,8 +8,8 @@ from onnx.reference import ReferenceEvaluator
 
 import mcusplit
 from mcusplit import InputError, UnsupportedError
-from mcusplit.frontends import load_model
-from mcusplit.ops import Reference
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends import load_model
 from support.environment import shared_file
 from support.onnx_node_cases import NodeCase, calibrate, convert
 
@@ -232,7 +232,7 @@ def test_integer_arithmetic_for_tflm_is_checked_too(tmp_path, monkeypatch):
     pytest.importorskip("ai_edge_litert")
     net = model("(int32[30] x) => (int32[30] y) { y = Add(x, x) }")
     assert "groups/tflite/group_0.tflite" in mcusplit.split(net, tmp_path / "a").plan.files
-    monkeypatch.setitem(mcusplit.frontends.onnx.operators._BINARY, "Add", "MAXIMUM")
+    monkeypatch.setitem(mcusplit.model.frontends.onnx.operators._BINARY, "Add", "MAXIMUM")
     with pytest.raises(mcusplit.ConversionError):
         mcusplit.split(net, tmp_path / "b")
 

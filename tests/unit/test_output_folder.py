@@ -3,8 +3,8 @@ import json
 import pytest
 
 import mcusplit
-from mcusplit.errors import InputError
-from mcusplit.plan import read_plan
+from mcusplit.base.errors import InputError
+from mcusplit.target.plan import read_plan
 from support.builder import residual_network
 from support.environment import snapshot
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.board import load_board, with_backends
-from mcusplit.partition import Goal, place
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.target.board import load_board, with_backends
 from support.builder import Builder
 from support.environment import cli, shared_model
 from support.networks import two_branches

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import all_cuts, split
-from mcusplit.schedule.packing import Block, pack
+from mcusplit.compiler.schedule.packing import Block, pack
+from mcusplit.ir.graph import all_cuts, split
+from mcusplit.model.frontends import load_model
 from support.builder import Builder
 from support.environment import MLPERF, shared_file, shared_model
 

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import FLOAT32
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.model.frontends import load_model
 from support.builder import Builder
 from support.checks import assert_reference_is_right, judged_values
 from support.environment import shared_model

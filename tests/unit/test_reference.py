@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import INT8, INT16, split
-from mcusplit.ops import OPERATORS, Reference
-from mcusplit.samples import seeded_samples
+from mcusplit.ir.graph import INT8, INT16, split
+from mcusplit.ir.ops import OPERATORS, Reference
+from mcusplit.model.frontends import load_model
+from mcusplit.model.samples import seeded_samples
 from support.builder import Builder, quantization, residual_network
 from support.cases import INT8_SWEEPS
 from support.checks import assert_reference_is_right, judged_values

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import Layer, split
-from mcusplit.ops import Reference
-from mcusplit.partition import Goal, place
-from mcusplit.samples import seeded_samples
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.ir.graph import Layer, split
+from mcusplit.ir.ops import Reference
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.samples import seeded_samples
+from mcusplit.target.board import load_board
 from support.builder import VALID, Builder, residual_network
 from support.environment import cli_json, shared_model
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from mcusplit.errors import InputError
-from mcusplit.graph import FLOAT32, INT16, Graph, Tensor
-from mcusplit.samples import Preprocessing, SampleFormat, load_labels, load_samples
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import FLOAT32, INT16, Graph, Tensor
+from mcusplit.model.samples import Preprocessing, SampleFormat, load_labels, load_samples
 
 CLEAN = [[1.5, -2, 0.25], [4, 5e-3, 6]]
 

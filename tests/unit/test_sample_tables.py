@@ -3,9 +3,9 @@ import tracemalloc
 import numpy as np
 import pytest
 
-from mcusplit.errors import InputError
-from mcusplit.samples import blocks, load_labels
-from mcusplit.samples.tables import read_table
+from mcusplit.base.errors import InputError
+from mcusplit.model.samples import blocks, load_labels
+from mcusplit.model.samples.tables import read_table
 
 AXES = ("ax", "ay", "az")
 READINGS = [[0.5, 2, 3], [4, 5, 6]]

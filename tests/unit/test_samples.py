@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from mcusplit.errors import InputError
-from mcusplit.graph import FLOAT32, INT8, INT32, Graph, Tensor
-from mcusplit.samples import load_samples, seeded_samples
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import FLOAT32, INT8, INT32, Graph, Tensor
+from mcusplit.model.samples import load_samples, seeded_samples
 from support.builder import Builder, quantization
 
 X = Tensor("x", (1, 2, 2, 1), INT8, quantization(0.5, -3))

@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.board import load_board
-from mcusplit.graph import split
-from mcusplit.native import Constant
-from mcusplit.partition import Goal, place
-from mcusplit.schedule import Loop, check_schedule
-from mcusplit.schedule.replay import ScheduleError
+from mcusplit.compiler.kernels import Constant
+from mcusplit.compiler.partition import Goal, place
+from mcusplit.compiler.schedule import Loop, check_schedule
+from mcusplit.compiler.schedule.replay import ScheduleError
+from mcusplit.ir.graph import split
+from mcusplit.target.board import load_board
 from support.builder import Builder
 from support.environment import cli, shared_model
 from support.networks import bottlenecks, two_branches

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.frontends import load_model
-from mcusplit.graph import split
-from mcusplit.graph.grouping import balanced_cuts
+from mcusplit.ir.graph import split
+from mcusplit.ir.graph.grouping import balanced_cuts
+from mcusplit.model.frontends import load_model
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import cli_json, shared_model

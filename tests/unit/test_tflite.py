@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import tflite
 
-from mcusplit.errors import InputError
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import read_tflite, write_tflite
-from mcusplit.graph import Layer
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import Layer
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import read_tflite, write_tflite
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import MLPERF, shared_model

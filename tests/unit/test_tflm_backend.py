@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.backends import esp_nn, tflm_arena
-from mcusplit.frontends import load_model
-from mcusplit.frontends.tflite import write_tflite
-from mcusplit.graph import FLOAT32
-from mcusplit.ops import OPERATORS
-from mcusplit.ops.registry import TFLM
+from mcusplit.compiler.backends import esp_nn, tflm_arena
+from mcusplit.ir.graph import FLOAT32
+from mcusplit.ir.ops import OPERATORS
+from mcusplit.ir.ops.registry import TFLM
+from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
 from support.backend_models import beyond_native
 from support.builder import Builder, residual_network
 from support.checks import judged_values

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mcusplit.verification.tolerance import Tolerance, largest_gap
+from mcusplit.device.verification.tolerance import Tolerance, largest_gap
 
 
 @pytest.mark.filterwarnings("error")

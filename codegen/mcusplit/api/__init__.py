@@ -6,6 +6,7 @@ from mcusplit.api.devices import build, flash, run, serve, verify
 from mcusplit.api.environment import boards, doctor, hook
 from mcusplit.api.models import analyze, generate, segment, split
 from mcusplit.api.recording import record, selftest
+from mcusplit.api.segments import Partition, Segment
 from mcusplit.api.training import (
     read_nnlayergolden,
     read_nntrainer,
@@ -13,8 +14,7 @@ from mcusplit.api.training import (
     record_layer,
     record_training,
 )
-from mcusplit.samples import Preprocessing
-from mcusplit.segments import Partition, Segment
+from mcusplit.model.samples import Preprocessing
 
 __all__ = [
     "Partition",

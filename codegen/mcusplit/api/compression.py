@@ -10,8 +10,13 @@ from mcusplit.api.files import replacing_file
 from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.options import Job, PathName, PlanOptions, boards_with_backends, refuse_unknown
 from mcusplit.api.unused import note_unused_without_boards
-from mcusplit.board import Board, runtime_of
-from mcusplit.compression import (
+from mcusplit.base.errors import InputError, explaining_os_errors
+from mcusplit.base.progress import Progress, no_progress, note_unused, notice
+from mcusplit.compiler.partition import place
+from mcusplit.device.verification.compressed_files import require_same_outputs
+from mcusplit.ir.graph import Graph, regroup
+from mcusplit.ir.ops.registry import interpret_each
+from mcusplit.model.compression import (
     CompressionReport,
     Target,
     apply_spec,
@@ -19,19 +24,14 @@ from mcusplit.compression import (
     describe_compression,
     spec_text,
 )
-from mcusplit.compression.report import Trial
-from mcusplit.conversion import Converted, calibration_samples
-from mcusplit.errors import InputError, explaining_os_errors
-from mcusplit.frontends import Model
-from mcusplit.frontends.tflite import read_tflite, write_tflite
-from mcusplit.frontends.tflite.compressed import LutFormat, why_not_compressible
-from mcusplit.frontends.tflite.reader import read_tensor_names
-from mcusplit.graph import Graph, regroup
-from mcusplit.ops.registry import interpret_each
-from mcusplit.partition import place
-from mcusplit.progress import Progress, no_progress, note_unused, notice
-from mcusplit.samples import load_labels, seeded_samples
-from mcusplit.verification.twin_files import require_same_outputs
+from mcusplit.model.compression.report import LossMeter
+from mcusplit.model.conversion import Converted, calibration_samples
+from mcusplit.model.frontends import Model
+from mcusplit.model.frontends.tflite import read_tflite, write_tflite
+from mcusplit.model.frontends.tflite.compressed import LutFormat, why_not_compressible
+from mcusplit.model.frontends.tflite.reader import read_tensor_names
+from mcusplit.model.samples import load_labels, seeded_samples
+from mcusplit.target.board import Board, runtime_of
 
 SEEDED_SAMPLES = 8
 
@@ -153,7 +153,7 @@ def _compress(
     job: Job, converted: Converted, target: Target, progress: Progress
 ) -> tuple[Graph, CompressionReport]:
     plain, data, labels = converted.model.graph, job.calibrating.calibration, job.calibrating.labels
-    trial = None
+    meter = None
     if interpret_each(plain)[1]:
         if job.compressing.fit or data is not None:
             raise InputError(
@@ -163,26 +163,26 @@ def _compress(
         notice(
             "With no --calibration, biases are not corrected and errors are measured on seeded noise."
         )
-        trial = Trial(plain, seeded_samples(plain, SEEDED_SAMPLES), None, is_real=False)
+        meter = LossMeter(plain, seeded_samples(plain, SEEDED_SAMPLES), None, is_real=False)
     else:
         samples = calibration_samples(plain, data, converted.format, converted.state == "keep")
-        trial = Trial(
+        meter = LossMeter(
             plain,
             samples,
             None if labels is None else load_labels(labels, samples.count, samples.paths),
             is_real=True,
         )
-    graph = compress_weights(plain, job.compressing, target, trial, progress)
+    graph = compress_weights(plain, job.compressing, target, meter, progress)
     if job.compressing.bits and not graph.compressed_tensors():
         note_unused(
             f"--bits {job.compressing.bits}", "no weights that can be compressed would shrink"
         )
-    return graph, describe_compression(plain, graph, trial, one_table=target.format is None)
+    return graph, describe_compression(plain, graph, meter, one_table=target.format is None)
 
 
 def _same_groups(converted: Converted, graph: Graph) -> list[Graph]:
-    twins = dict(zip(converted.model.graph.layers, graph.layers, strict=True))
-    members = [[twins[layer] for layer in group.layers] for group in converted.groups]
+    counterparts = dict(zip(converted.model.graph.layers, graph.layers, strict=True))
+    members = [[counterparts[layer] for layer in group.layers] for group in converted.groups]
     return regroup(graph, members, converted.groups[0].name.split("_")[0])
 
 

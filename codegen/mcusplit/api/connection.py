@@ -8,21 +8,21 @@ from typing import Unpack
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcusplit.api.answers import answers_for
+from mcusplit.api.cases import cases_for
 from mcusplit.api.options import PathName, RigOptions, refuse_unknown
 from mcusplit.api.rig import Rig
-from mcusplit.building import build_devices
-from mcusplit.errors import InputError, explaining_os_errors
-from mcusplit.frontends import Model
-from mcusplit.graph import Array, Tensor
-from mcusplit.link import Network, Passage, Sessions
-from mcusplit.plan import Plan, load_reference, read_firmware_plan
-from mcusplit.progress import Progress, no_progress
-from mcusplit.samples import load_samples
-from mcusplit.samples.given import to_real
-from mcusplit.verification.clocks import Stopwatch
-from mcusplit.verification.compare import identify, keyed_outputs
-from mcusplit.verification.results import Identity
+from mcusplit.base.errors import InputError, explaining_os_errors
+from mcusplit.base.progress import Progress, no_progress
+from mcusplit.device.building import build_devices
+from mcusplit.device.link import Network, Passage, Sessions
+from mcusplit.device.verification.clocks import Stopwatch
+from mcusplit.device.verification.results import Identity
+from mcusplit.device.verification.workload import identify, keyed_outputs
+from mcusplit.ir.graph import Array, Tensor
+from mcusplit.model.frontends import Model
+from mcusplit.model.samples import load_samples
+from mcusplit.model.samples.given import to_real
+from mcusplit.target.plan import Plan, load_reference, read_firmware_plan
 
 Inputs = ArrayLike | Mapping[str, ArrayLike]
 Outputs = Array | dict[str, Array]
@@ -57,10 +57,8 @@ class Connection:
         """What `infer` should return for this sample after a reset."""
         wanted = [tensor for tensor in self._model.graph.outputs if tensor.data is None]
         with contextlib.ExitStack() as stack:
-            answers = answers_for(
-                self._model, self._plan, {"inputs": self._as_batch(inputs)}, stack
-            )
-            return self._outputs(stack.enter_context(answers.expected(wanted)).at(0), real)
+            cases = cases_for(self._model, self._plan, {"inputs": self._as_batch(inputs)}, stack)
+            return self._outputs(stack.enter_context(cases.expected(wanted)).at(0), real)
 
     def reset(self) -> None:
         """Clears what the model remembers between inferences."""

@@ -6,25 +6,29 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from mcusplit.api.checking import Check
 from mcusplit.api.input_files import input_files, project_files, require_apart
 from mcusplit.api.models import Planned, keeping, model_name
 from mcusplit.api.options import PathName, RunOptions, VerifyOptions, refuse_unknown
 from mcusplit.api.reporting import HtmlReport, JunitReport
 from mcusplit.api.rig import upload_all
-from mcusplit.binding import bind
-from mcusplit.building import (
+from mcusplit.api.verifier import Verifier
+from mcusplit.base.errors import InputError, explaining_os_errors
+from mcusplit.base.progress import Progress, no_progress, note_unused
+from mcusplit.base.quoting import as_argument
+from mcusplit.compiler.emit import replacing_project
+from mcusplit.device.binding import bind
+from mcusplit.device.building import (
     Image,
     build_devices,
     measure_image,
     plan_uploads,
     require_build_tools,
 )
-from mcusplit.building.platformio import require_buildable
-from mcusplit.emit import replacing_project
-from mcusplit.errors import InputError, explaining_os_errors
-from mcusplit.link import TailServer
-from mcusplit.plan import (
+from mcusplit.device.building.platformio import require_buildable
+from mcusplit.device.link import TailServer
+from mcusplit.device.verification import Verification
+from mcusplit.report import Subject
+from mcusplit.target.plan import (
     PLAN_FILE,
     TWIN_SUFFIX,
     Plan,
@@ -32,10 +36,6 @@ from mcusplit.plan import (
     read_firmware_plan,
     read_plan,
 )
-from mcusplit.progress import Progress, no_progress, note_unused
-from mcusplit.quoting import as_argument
-from mcusplit.report import Subject
-from mcusplit.verification import Verification
 
 
 @explaining_os_errors()
@@ -90,13 +90,17 @@ def verify(
     junit = JunitReport(options.get("junit"), path.resolve().name)
     with junit as report, contextlib.ExitStack() as stack:
         plan = read_firmware_plan(path)
-        check = Check.prepare(plan, load_reference(path, plan), options, stack)
-        if options.get("flash_command") and any(check.rig.bindings) and not options.get("reflash"):
+        verifier = Verifier.prepare(plan, load_reference(path, plan), options, stack)
+        if (
+            options.get("flash_command")
+            and any(verifier.rig.bindings)
+            and not options.get("reflash")
+        ):
             note_unused("--flash-command", "`verify` flashes only with --reflash")
-        twins = [each for each in check.rig.running if each.name.endswith(TWIN_SUFFIX)]
+        twins = [each for each in verifier.rig.running if each.name.endswith(TWIN_SUFFIX)]
         build_devices(path, twins, progress)
-        check.rig.require_current(path)
-        report.result = check.run(path, progress)
+        verifier.rig.require_current(path)
+        report.result = verifier.run(path, progress)
         return report.result
 
 
@@ -125,15 +129,15 @@ def run(
         converted = planned.converted
         page.subject = Subject(converted.model.graph, planned.placement, converted.quantization)
         project = planned.render()
-        check = Check.prepare(project.plan, converted.model, checking, stack)
-        uploads = check.rig.uploads(options.get("flash_command"))
-        require_build_tools(check.rig.running)
-        require_buildable(folder, check.rig.running)
+        verifier = Verifier.prepare(project.plan, converted.model, checking, stack)
+        uploads = verifier.rig.uploads(options.get("flash_command"))
+        require_build_tools(verifier.rig.running)
+        require_buildable(folder, verifier.rig.running)
         with replacing_project(folder, project, keeping(read)):
-            build_devices(folder, check.rig.running, progress)
+            build_devices(folder, verifier.rig.running, progress)
         upload_all(folder, uploads, progress)
         junit.result = replace(
-            check.run(folder, progress, was_flashed=bool(uploads)),
+            verifier.run(folder, progress, was_flashed=bool(uploads)),
             quantization=converted.quantization,
             compression=converted.compression,
         )

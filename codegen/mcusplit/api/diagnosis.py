@@ -6,13 +6,13 @@ from pathlib import Path
 
 from mcusplit.api.files import replacing_file
 from mcusplit.api.rig import Rig
-from mcusplit.errors import InputError, McusplitError
-from mcusplit.link import Sessions
-from mcusplit.link.session import Session
-from mcusplit.plan import DevicePlan
-from mcusplit.progress import Progress, notice
-from mcusplit.verification import DeviceResult, Difference, Trial, Verification
-from mcusplit.verification.tracing import measure_profile, with_first_layer
+from mcusplit.base.errors import InputError, McusplitError
+from mcusplit.base.progress import Progress, notice
+from mcusplit.device.link import Sessions
+from mcusplit.device.link.session import Session
+from mcusplit.device.verification import DeviceResult, Difference, Verification, Workload
+from mcusplit.device.verification.tracing import measure_profile, with_first_layer
+from mcusplit.target.plan import DevicePlan
 
 NAME_DIGITS = 8
 
@@ -21,7 +21,7 @@ NAME_DIGITS = 8
 class Diagnosis:
     folder: Path
     rig: Rig
-    trial: Trial
+    workload: Workload
     finds_layers: bool
     profiles: bool
     may_flash: bool
@@ -77,19 +77,21 @@ class Diagnosis:
     def _examined(
         self, device: DevicePlan, result: DeviceResult, sessions: Sessions, is_wrong: bool
     ) -> DeviceResult:
-        session, trial = sessions[device.address], self.trial
+        session, workload = sessions[device.address], self.workload
         if not isinstance(session, Session) or not session.is_trace_build:
             raise InputError(
                 f"{device.name} was flashed with its trace build, but does not run it. Check that "
                 "the flash command uses {elf} or {image}."
             )
         if is_wrong and (found := result.difference):
-            answers, pattern = trial.answers.leading_to(found.sample), trial.pattern(found.repeat)
-            found = with_first_layer(found, session, trial.plan, answers, trial.tolerance, pattern)
+            cases, pattern = workload.cases.leading_to(found.sample), workload.pattern(found.repeat)
+            found = with_first_layer(
+                found, session, workload.plan, cases, workload.tolerance, pattern
+            )
             result = replace(result, difference=found)
         if self.profiles:
             result = replace(
-                result, profile=measure_profile(session, trial.plan, device, trial.answers)
+                result, profile=measure_profile(session, workload.plan, device, workload.cases)
             )
         return result
 
@@ -110,14 +112,14 @@ class Diagnosis:
 
     def _reproduced(self, difference: Difference) -> Difference:
         """Named for its content, so that it replaces no other."""
-        answers = self.trial.answers.leading_to(difference.sample)
-        digest = hashlib.sha256(answers.subject.fingerprint.encode())
-        for values in (values for sample in answers.samples for values in sample.values()):
+        cases = self.workload.cases.leading_to(difference.sample)
+        digest = hashlib.sha256(cases.subject.fingerprint.encode())
+        for values in (values for sample in cases.samples for values in sample.values()):
             digest.update(values.tobytes())
         path = self.folder / f"reproducer-{digest.hexdigest()[:NAME_DIGITS]}.npz"
         try:
             with replacing_file(path) as staged:
-                answers.record(staged)
+                cases.record(staged)
         except McusplitError as error:
             notice(f"No reproducer was saved. {error}")
             return difference

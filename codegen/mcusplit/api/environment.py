@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcusplit import resources
 from mcusplit.api.options import PathName, load_boards
-from mcusplit.board import Board, known_boards, twin_of
-from mcusplit.errors import InputError
-from mcusplit.tools import find_program, install_command
+from mcusplit.base import resources
+from mcusplit.base.errors import InputError
+from mcusplit.base.tools import find_program, install_command
+from mcusplit.target.board import Board, known_boards, twin_of
 
 DEMO_BOARDS = ("host", "qemu-m4")
 HOOK_FILE = "mcusplit_hook.py"

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from mcusplit.errors import FULL_DISK_ERRORS, InputError
+from mcusplit.base.errors import FULL_DISK_ERRORS, InputError
 
 
 @contextlib.contextmanager

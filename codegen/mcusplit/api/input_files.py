@@ -5,11 +5,11 @@ import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from mcusplit.board.specification import board_file
-from mcusplit.errors import InputError
-from mcusplit.frontends import model_files
-from mcusplit.plan import PLAN_FILE, read_plan
-from mcusplit.samples.files import IMAGE_SUFFIXES
+from mcusplit.base.errors import InputError
+from mcusplit.model.frontends import model_files
+from mcusplit.model.samples.files import IMAGE_SUFFIXES
+from mcusplit.target.board.specification import board_file
+from mcusplit.target.plan import PLAN_FILE, read_plan
 
 _OPTIONS_THAT_ARE_READ = (
     "calibration",

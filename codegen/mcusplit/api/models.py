@@ -8,6 +8,7 @@ from typing import Unpack, get_args
 
 from mcusplit.api.compression import compressed_for
 from mcusplit.api.input_files import input_files, require_apart
+from mcusplit.api.library_run import LibraryRun, run_generated
 from mcusplit.api.options import (
     Job,
     ModelOptions,
@@ -18,13 +19,11 @@ from mcusplit.api.options import (
     refuse_unknown,
 )
 from mcusplit.api.reporting import HtmlReport
-from mcusplit.api.trial_run import TrialRun, run_generated
+from mcusplit.api.segments import Partition
 from mcusplit.api.unused import note_unused_without_boards
-from mcusplit.board import Board
-from mcusplit.building.platformio import why_not_buildable
-from mcusplit.compression import CompressionReport
-from mcusplit.conversion import Converted
-from mcusplit.emit import (
+from mcusplit.base.errors import DoesNotFitError, InputError, UnsupportedError, explaining_os_errors
+from mcusplit.base.progress import Progress, no_progress, note_unused, notice
+from mcusplit.compiler.emit import (
     Naming,
     Project,
     c_identifier,
@@ -33,22 +32,23 @@ from mcusplit.emit import (
     render_project,
     replacing_project,
 )
-from mcusplit.emit.groups import groups_folder, source_files, tflite_files
-from mcusplit.errors import DoesNotFitError, InputError, UnsupportedError, explaining_os_errors
-from mcusplit.graph import Array
-from mcusplit.ops import interpret_all
-from mcusplit.partition import Placement, place
-from mcusplit.partition.analysis import Analysis, analyze_source
-from mcusplit.plan import LibraryForm, Plan
-from mcusplit.progress import Progress, no_progress, note_unused, notice
-from mcusplit.quantization import QuantizationReport
+from mcusplit.compiler.emit.groups import groups_folder, source_files, tflite_files
+from mcusplit.compiler.partition import Placement, place
+from mcusplit.compiler.partition.analysis import Analysis, analyze_source
+from mcusplit.device.building.platformio import why_not_buildable
+from mcusplit.device.verification import Tolerance
+from mcusplit.device.verification.chain import ChainCheck, check_source_files, check_tflite_files
+from mcusplit.ir.graph import Array
+from mcusplit.ir.ops import interpret_all
+from mcusplit.model.compression import CompressionReport
+from mcusplit.model.conversion import Converted
+from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
+from mcusplit.model.samples.class_labels import load_class_labels
+from mcusplit.model.samples.seeded import plain_samples
 from mcusplit.report import Subject
-from mcusplit.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
-from mcusplit.samples.class_labels import load_class_labels
-from mcusplit.samples.seeded import plain_samples
-from mcusplit.segments import Partition
-from mcusplit.verification import Tolerance
-from mcusplit.verification.chain import ChainCheck, check_source_files, check_tflite_files
+from mcusplit.target.board import Board
+from mcusplit.target.plan import LibraryForm, Plan
 
 CHAIN_SAMPLES = 3
 
@@ -59,7 +59,7 @@ class Written:
     quantization: QuantizationReport | None
     checks: Sequence[ChainCheck] = ()
     compression: CompressionReport | None = None
-    runs: Sequence[TrialRun] = ()
+    runs: Sequence[LibraryRun] = ()
 
     @property
     def ok(self) -> bool:

@@ -5,24 +5,25 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, TypedDict, TypeVar
 
-from mcusplit.backends import Optimize
-from mcusplit.board import Backend, Board, load_board, runtime_of, with_backends
-from mcusplit.compression import Compressing
-from mcusplit.conversion import (
+from mcusplit.api.segments import Partition
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import Progress, note_unused
+from mcusplit.compiler.backends import Optimize
+from mcusplit.compiler.partition import Goal, Objective
+from mcusplit.model.compression import Compressing
+from mcusplit.model.conversion import (
     Calibrating,
     Converted,
     Demands,
     State,
     convert,
 )
-from mcusplit.cutting import Cuts, Grouping, choose_groups
-from mcusplit.errors import InputError
-from mcusplit.frontends import Loading, Source, open_source
-from mcusplit.partition import Goal, Objective, Wiring
-from mcusplit.progress import Progress, note_unused
-from mcusplit.samples import Data, Preprocessing
-from mcusplit.samples.class_labels import ClassLabels
-from mcusplit.segments import Partition
+from mcusplit.model.cutting import Cuts, Grouping, choose_groups
+from mcusplit.model.frontends import Loading, Source, open_source
+from mcusplit.model.samples import Data, Preprocessing
+from mcusplit.model.samples.class_labels import ClassLabels
+from mcusplit.target.board import Backend, Board, load_board, runtime_of, with_backends
+from mcusplit.target.plan import Wiring
 
 PathName = str | os.PathLike[str]
 _Part = TypeVar("_Part", Cuts, Calibrating, Loading, Goal, Compressing)

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
-from mcusplit.api.answers import (
+from mcusplit.api.cases import (
     NO_SAMPLES,
-    answers_for,
+    cases_for,
     group_values,
     selftest_header,
     with_samples,
@@ -26,10 +26,10 @@ from mcusplit.api.options import (
     refuse_unknown,
 )
 from mcusplit.api.unused import note_unused_without_boards
-from mcusplit.errors import InputError, explaining_os_errors
-from mcusplit.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_firmware_plan
-from mcusplit.progress import Progress, no_progress
-from mcusplit.verification import Answers, Tolerance
+from mcusplit.base.errors import InputError, explaining_os_errors
+from mcusplit.base.progress import Progress, no_progress
+from mcusplit.device.verification import Cases, Tolerance
+from mcusplit.target.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_firmware_plan
 
 
 @dataclass(frozen=True)
@@ -60,26 +60,26 @@ def record(
                     f"{model} has its boards, cuts and quantisation already. Leave those options out."
                 )
             plan = read_firmware_plan(Path(model))
-            answers = answers_for(load_reference(Path(model), plan), plan, options, stack)
+            cases = cases_for(load_reference(Path(model), plan), plan, options, stack)
         elif boards:
             planned = Planned.of(model, boards, options, progress)
-            answers = answers_for(planned.converted.model, planned.render().plan, options, stack)
+            cases = cases_for(planned.converted.model, planned.render().plan, options, stack)
         else:
             if options.get("backend", "native") != "native":
                 raise InputError("A back end may change the right answers. Give its --board too.")
             note_unused_without_boards(options)
             job = Job.open(model, options)
             converted = compressed_for(job, job.convert(progress), (), progress)
-            blank = Answers(converted.model, NO_SAMPLES, converted.state == "keep")
-            answers = with_samples(blank, converted.format, options, stack)
-        answers = answers.first(options.get("samples"))
+            blank = Cases(converted.model, NO_SAMPLES, converted.state == "keep")
+            cases = with_samples(blank, converted.format, options, stack)
+        cases = cases.first(options.get("samples"))
         progress("Recording", 0, 1)
         with replacing_file(Path(output)) as staged:
-            reference = answers.record(staged)
-    graph = answers.model.graph
+            reference = cases.record(staged)
+    graph = cases.model.graph
     tensors = len(graph.inputs) + sum(len(layer.outputs) for layer in graph.layers)
     return Recorded(
-        Path(output), answers.samples.count, tensors, answers.subject.fingerprint, reference
+        Path(output), cases.samples.count, tensors, cases.subject.fingerprint, reference
     )
 
 
@@ -99,8 +99,8 @@ def selftest(
     plan, tolerance = read_firmware_plan(Path(folder)), Tolerance(rtol, atol)
     chosen, model = _one_device(plan, device), load_reference(Path(folder), plan)
     with contextlib.ExitStack() as stack:
-        answers = answers_for(model, plan, {"golden": golden, "samples": samples}, stack)
-        values, _ = group_values(plan, answers.first(samples))
+        cases = cases_for(model, plan, {"golden": golden, "samples": samples}, stack)
+        values, _ = group_values(plan, cases.first(samples))
     with replacing_file(Path(output)) as staged:
         staged.write_bytes(selftest_header(plan, chosen, model, values, tolerance))
     return Path(output)

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from mcusplit.api.files import writable_path, write_verdict
 from mcusplit.api.options import PathName
-from mcusplit.errors import McusplitError, describe_os_error
-from mcusplit.graph import Graph
+from mcusplit.base.errors import McusplitError, describe_os_error
+from mcusplit.device.verification import Verification
+from mcusplit.device.verification.junit import junit_xml
+from mcusplit.ir.graph import Graph
 from mcusplit.report import Subject, render_report
-from mcusplit.verification import Verification
-from mcusplit.verification.junit import junit_xml
 
 
 def describe_failure(error: BaseException) -> str:

@@ -8,16 +8,16 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mcusplit.api.options import RigOptions
-from mcusplit.binding import Binding, bind, require_binding
-from mcusplit.building import Upload, build_devices, plan_uploads
-from mcusplit.building.freshness import changed_since_build, edited_sources
-from mcusplit.errors import DeviceError, InputError, StaleFirmwareError
-from mcusplit.link import Sessions, connect
-from mcusplit.link.session import Session
-from mcusplit.plan import DevicePlan, Plan
-from mcusplit.progress import Progress, notice
-from mcusplit.quoting import as_argument
-from mcusplit.tools import require_programs
+from mcusplit.base.errors import DeviceError, InputError, StaleFirmwareError
+from mcusplit.base.progress import Progress, notice
+from mcusplit.base.quoting import as_argument
+from mcusplit.base.tools import require_programs
+from mcusplit.device.binding import Binding, bind, require_binding
+from mcusplit.device.building import Upload, build_devices, plan_uploads
+from mcusplit.device.building.freshness import changed_since_build, edited_sources
+from mcusplit.device.link import Sessions, connect
+from mcusplit.device.link.session import Session
+from mcusplit.target.plan import DevicePlan, Plan
 
 RESTART_SECONDS = 10
 FILES_NAMED = 4

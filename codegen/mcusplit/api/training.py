@@ -12,12 +12,12 @@ import numpy as np
 from mcusplit.api.files import replacing_file, writable_path
 from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.options import PathName
-from mcusplit.errors import InputError
-from mcusplit.frontends import Loading, open_source
-from mcusplit.frontends.keras.quiet import quietly
-from mcusplit.graph import Array
-from mcusplit.progress import Progress, no_progress
-from mcusplit.samples import Data, Preprocessing
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import Progress, no_progress
+from mcusplit.ir.graph import Array
+from mcusplit.model.frontends import Loading, open_source
+from mcusplit.model.frontends.keras.quiet import quietly
+from mcusplit.model.samples import Data, Preprocessing
 from mcusplit.training.archive import read_archive, write_archive
 from mcusplit.training.batch import Feeding
 from mcusplit.training.listing import listing
@@ -94,7 +94,7 @@ def record_training(
             "or .h5 file."
         )
     with quietly():
-        from mcusplit.frontends.keras.source import KerasSource
+        from mcusplit.model.frontends.keras.source import KerasSource
         from mcusplit.training.keras.model import ModelRecorder
 
     assert isinstance(source, KerasSource)

@@ -6,9 +6,9 @@ from dataclasses import fields
 
 from mcusplit.api.options import VerifyOptions
 from mcusplit.api.rig import Rig
-from mcusplit.partition import Goal
-from mcusplit.progress import note_unused
-from mcusplit.verification import Tolerance
+from mcusplit.base.progress import note_unused
+from mcusplit.compiler.partition import Goal
+from mcusplit.device.verification import Tolerance
 
 _FOR_BOARDS = {"backend": "native"} | {each.name: each.default for each in fields(Goal)}
 

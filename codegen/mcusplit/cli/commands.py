@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcusplit as api
+from mcusplit.base.errors import InputError, McusplitError, MissingToolError, explaining_os_errors
+from mcusplit.base.quoting import as_argument
 from mcusplit.cli import options, training
 from mcusplit.cli.project_file import fill_in, project_folder
-from mcusplit.errors import InputError, McusplitError, MissingToolError, explaining_os_errors
-from mcusplit.quoting import as_argument
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
-    from mcusplit.verification import Verification
+    from mcusplit.device.verification import Verification
 
 INTERRUPTED_STATUS = 130
 
@@ -201,7 +201,7 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
 def build(terminal: "Terminal", folder: Path, emulate: bool) -> int:
     """Build a project's firmware with PlatformIO."""
     from mcusplit.cli import tables
-    from mcusplit.plan import read_plan
+    from mcusplit.target.plan import read_plan
 
     images = api.build(folder, emulate=emulate, progress=terminal.progress)
     devices = [{"name": name, **vars(image)} for name, image in images.items()]
@@ -394,7 +394,7 @@ def demo(terminal: "Terminal", output: Path | None) -> int:
     import tempfile
 
     from mcusplit.cli import verdicts
-    from mcusplit.demo import run_demo
+    from mcusplit.cli.demo import run_demo
 
     with tempfile.TemporaryDirectory(prefix="mcusplit-demo-") as scratch:
         result = run_demo(output or Path(scratch), terminal.progress)

@@ -7,10 +7,10 @@ from typing import Any
 
 from mcusplit.api.input_files import require_apart
 from mcusplit.api.reporting import HtmlReport, JunitReport
+from mcusplit.base.errors import InputError, McusplitError
+from mcusplit.base.progress import notice
 from mcusplit.cli.project_file import ProjectFile, project_folder
 from mcusplit.cli.recipe import noting_recipe, out_of_date
-from mcusplit.errors import InputError, McusplitError
-from mcusplit.progress import notice
 
 _OUTPUTS = ("output", "report", "junit", "save_outputs")
 # Each report's own words, near its start.

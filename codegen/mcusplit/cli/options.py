@@ -40,7 +40,7 @@ def _gathering_preprocessing(command: Command) -> Command:
 
     @functools.wraps(command)
     def gather(*positional: Any, **arguments: Any) -> Any:
-        from mcusplit.samples import Preprocessing
+        from mcusplit.model.samples import Preprocessing
 
         flags = {name: arguments.pop(name) for name in Preprocessing.__struct_fields__}
         declared = Preprocessing(
@@ -53,10 +53,10 @@ def _gathering_preprocessing(command: Command) -> Command:
 
 _from_file = combine(
     click.option(
-        "--project", "project_file", type=PATH, help="Read this in place of mcusplit.toml."
+        "--project", "project_file", type=PATH, help="Read this in place of mcusplit.base.toml."
     ),
     click.option(
-        "--no-project", "ignores_project", is_flag=True, help="Leave mcusplit.toml unread."
+        "--no-project", "ignores_project", is_flag=True, help="Leave mcusplit.base.toml unread."
     ),
 )
 model = combine(click.argument("model", type=PATH, required=False), _from_file)

@@ -1,4 +1,4 @@
-"""mcusplit.toml, which stands in for the arguments that a command line leaves out."""
+"""mcusplit.base.toml, which stands in for the arguments that a command line leaves out."""
 
 import difflib
 import os
@@ -10,9 +10,9 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from mcusplit.errors import InputError
-from mcusplit.progress import notice
-from mcusplit.toml import read_toml
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import notice
+from mcusplit.base.toml import read_toml
 
 FILE_NAME = "mcusplit.toml"
 FORMAT_VERSION = 1

@@ -11,13 +11,13 @@ import msgspec
 
 from mcusplit.api.files import replacing_file
 from mcusplit.api.input_files import input_files
-from mcusplit.board import Board, load_board
-from mcusplit.board.specification import board_file
-from mcusplit.errors import InputError
-from mcusplit.frontends import load_model
-from mcusplit.plan import PLAN_FILE, REFERENCE_FILE, Plan, read_plan
-from mcusplit.progress import notice
-from mcusplit.records import Record
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import notice
+from mcusplit.base.records import Record
+from mcusplit.model.frontends import load_model
+from mcusplit.target.board import Board, load_board
+from mcusplit.target.board.specification import board_file
+from mcusplit.target.plan import PLAN_FILE, REFERENCE_FILE, Plan, read_plan
 
 RECIPE_FILE = "recipe.json"
 FORMAT_VERSION = 1

@@ -7,16 +7,16 @@ from rich import box
 from rich.table import Table
 
 from mcusplit.api.environment import Tool
+from mcusplit.api.library_run import LibraryRun
 from mcusplit.api.models import Written
-from mcusplit.api.trial_run import TrialRun
-from mcusplit.board import Board
-from mcusplit.building import Image
 from mcusplit.cli.terminal import plain
-from mcusplit.compression import CompressionReport
-from mcusplit.partition.analysis import Analysis
-from mcusplit.plan import Plan
-from mcusplit.quantization import QuantizationReport
-from mcusplit.verification.wording import reference_name
+from mcusplit.compiler.partition.analysis import Analysis
+from mcusplit.device.building import Image
+from mcusplit.device.verification.wording import reference_name
+from mcusplit.model.compression import CompressionReport
+from mcusplit.model.quantization import QuantizationReport
+from mcusplit.target.board import Board
+from mcusplit.target.plan import Plan
 
 NAME_WIDTH = 32
 CUTS_RANKED = 8
@@ -172,7 +172,7 @@ def written(result: Written) -> Parts:
         *compression(result.compression),
         _groups(result.plan),
         *verdicts,
-        *map(_trial_run, result.runs),
+        *map(_library_run, result.runs),
     ]
     if wires := result.plan.wires:
         rows = ((w.source, w.source_pin, w.target, w.target_pin, w.warning) for w in wires)
@@ -180,7 +180,7 @@ def written(result: Written) -> Parts:
     return parts
 
 
-def _trial_run(run: TrialRun) -> str:
+def _library_run(run: LibraryRun) -> str:
     if run.not_run:
         return f"NOT checked: the model of {run.device} was not run, as {run.not_run}."
     place = "on this PC" if run.board == "host" else f"on {run.board}, in emulation"

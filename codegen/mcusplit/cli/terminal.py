@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from mcusplit.errors import InputError
+from mcusplit.base.errors import InputError
 
 UNBOUNDED_WIDTH = 10_000
 

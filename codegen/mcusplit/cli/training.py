@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import mcusplit as api
+from mcusplit.base.errors import InputError
 from mcusplit.cli.options import combine
-from mcusplit.errors import InputError
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal

@@ -32,7 +32,7 @@ def numbers(
 def size_bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
-    from mcusplit.board.specification import parse_size
+    from mcusplit.target.board.specification import parse_size
 
     if not (size := parse_size(text)):
         raise click.BadParameter("give a size such as 150000 or 128K")

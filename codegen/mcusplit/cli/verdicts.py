@@ -1,10 +1,10 @@
 """A verification as tables and sentences."""
 
+from mcusplit.cli.demo import Demo
 from mcusplit.cli.tables import NAME_WIDTH, Parts, compression, group_numbers, quantization, table
-from mcusplit.demo import Demo
-from mcusplit.verification import DeviceResult, Verification
-from mcusplit.verification.accuracy import Accuracy
-from mcusplit.verification.wording import conclusions, speed, verdict
+from mcusplit.device.verification import DeviceResult, Verification
+from mcusplit.device.verification.accuracy import Accuracy
+from mcusplit.device.verification.wording import conclusions, speed, verdict
 
 MOST_CLASSES_SHOWN = 20
 CONFUSIONS_SHOWN = 10

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.backends import ScheduledDevice
+from mcusplit.compiler.backends import ScheduledDevice
 
 COLUMNS = 600
 MARK_COLUMNS = 60

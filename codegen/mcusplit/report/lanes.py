@@ -4,7 +4,7 @@ import heapq
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from mcusplit.graph import Layer, Tensor
+from mcusplit.ir.graph import Layer, Tensor
 
 
 @dataclass(frozen=True)

@@ -4,16 +4,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from mcusplit.backends import Device, ScheduledDevice
-from mcusplit.emit.network import plan_routes, plan_wires
-from mcusplit.emit.templates import render
-from mcusplit.graph import Graph, Layer
-from mcusplit.partition import Placement
-from mcusplit.partition.timing import DeviceTiming
-from mcusplit.quantization import QuantizationReport
+from mcusplit.compiler.backends import Device, ScheduledDevice
+from mcusplit.compiler.emit.network import plan_routes, plan_wires
+from mcusplit.compiler.emit.templates import render
+from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.partition.timing import DeviceTiming
+from mcusplit.device.verification import DeviceResult, Verification, wording
+from mcusplit.ir.graph import Graph, Layer
+from mcusplit.model.quantization import QuantizationReport
 from mcusplit.report.charts import COLUMNS, ArenaChart, arena_chart
 from mcusplit.report.lanes import Crossing, lay_out
-from mcusplit.verification import DeviceResult, Verification, wording
 
 
 @dataclass(frozen=True)

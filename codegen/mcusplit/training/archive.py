@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from mcusplit.errors import InputError
-from mcusplit.graph import Array
-from mcusplit.npz import write_npz
-from mcusplit.records import Record
+from mcusplit.base.errors import InputError
+from mcusplit.base.npz import write_npz
+from mcusplit.base.records import Record
+from mcusplit.ir.graph import Array
 from mcusplit.training.recording import (
     LayerStep,
     RecordedLayer,

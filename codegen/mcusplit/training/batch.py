@@ -6,11 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
-from mcusplit.errors import InputError
-from mcusplit.graph import Array, Graph, Tensor
-from mcusplit.progress import notice
-from mcusplit.samples import Data, Preprocessing, SampleFormat, load_samples
-from mcusplit.samples.files import read_arrays
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import notice
+from mcusplit.ir.graph import Array, Graph, Tensor
+from mcusplit.model.samples import Data, Preprocessing, SampleFormat, load_samples
+from mcusplit.model.samples.files import read_arrays
 from mcusplit.training.recording import InputKind, Loss
 
 DEFAULT_BATCH = 4

@@ -6,8 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from mcusplit.graph import Array
-from mcusplit.records import Record
+from mcusplit.base.records import Record
+from mcusplit.ir.graph import Array
 
 Loss = Literal["mse", "cross_sigmoid", "cross_softmax"]
 Optimizer = Literal["sgd", "adam"]

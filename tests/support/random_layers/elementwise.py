@@ -2,7 +2,7 @@
 
 import math
 
-from mcusplit.graph import FLOAT32, INT8, INT16, INT32, UINT8
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32, UINT8
 from support.builder import quantization, reach
 from support.cases import ACTIVATIONS
 from support.random_layers.registry import generates

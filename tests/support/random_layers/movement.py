@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcusplit.graph import INT32
+from mcusplit.ir.graph import INT32
 from support.random_layers.registry import any_axis, generates, resized
 from support.random_layers.windows import convolution, depthwise, transposed
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mcusplit.graph import INT32, INT64
+from mcusplit.ir.graph import INT32, INT64
 from support.builder import reach
 from support.random_layers.registry import any_axis, generates, resized
 

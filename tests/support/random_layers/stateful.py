@@ -1,6 +1,6 @@
 """Operators that remember earlier inferences."""
 
-from mcusplit.graph import FLOAT32, INT8, INT16, INT32
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32
 from support.builder import quantization, reach
 from support.random_layers.registry import generates
 

@@ -1,6 +1,6 @@
 """Convolutions, matrix products and pools."""
 
-from mcusplit.graph import INT16, INT32
+from mcusplit.ir.graph import INT16, INT32
 from support.builder import SAME, VALID, reach
 from support.cases import ACTIVATIONS, weighting
 from support.random_layers.registry import generates

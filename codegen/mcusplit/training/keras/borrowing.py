@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.errors import InputError
-from mcusplit.frontends.keras.loading import keras_module, major_version_of
-from mcusplit.frontends.keras.recurrent import is_stateful
+from mcusplit.base.errors import InputError
+from mcusplit.model.frontends.keras.loading import keras_module, major_version_of
+from mcusplit.model.frontends.keras.recurrent import is_stateful
 from mcusplit.training.recording import TrainingSettings
 
 _SEED_LIMIT = 2**31 - 2**20  # Keras counts up from a seed, in 32 bits.

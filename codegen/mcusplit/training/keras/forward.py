@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.frontends.keras.loading import is_layer
-from mcusplit.graph import Array
+from mcusplit.ir.graph import Array
+from mcusplit.model.frontends.keras.loading import is_layer
 from mcusplit.training.keras.borrowing import replaced
 from mcusplit.training.keras.uses import Slot, Use, kind_of
 from mcusplit.training.recording import LayerStep

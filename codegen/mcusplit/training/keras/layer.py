@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.errors import InputError
-from mcusplit.frontends.keras.loading import calling_keras, major_version_of
-from mcusplit.graph import FLOAT32, INT32, Array, Tensor
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import FLOAT32, INT32, Array, Tensor
+from mcusplit.model.frontends.keras.loading import calling_keras, major_version_of
 from mcusplit.training.batch import seeded_input
 from mcusplit.training.keras import forward
 from mcusplit.training.keras.borrowing import borrowed, require_recordable, seeded_globally

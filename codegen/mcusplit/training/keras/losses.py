@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.errors import InputError
+from mcusplit.base.errors import InputError
 from mcusplit.training.keras.forward import Pass, activation_name, mask_of
 from mcusplit.training.keras.uses import kind_of
 from mcusplit.training.recording import Loss

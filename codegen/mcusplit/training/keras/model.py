@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.errors import InputError
-from mcusplit.frontends.keras.loading import calling_keras, keras_module, major_version_of
-from mcusplit.frontends.keras.quiet import quietly
-from mcusplit.frontends.keras.source import KerasSource
-from mcusplit.graph import Array
-from mcusplit.progress import Progress, notice
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import Progress, notice
+from mcusplit.ir.graph import Array
+from mcusplit.model.frontends.keras.loading import calling_keras, keras_module, major_version_of
+from mcusplit.model.frontends.keras.quiet import quietly
+from mcusplit.model.frontends.keras.source import KerasSource
 from mcusplit.training import batch as batches
 from mcusplit.training.batch import Feeding
 from mcusplit.training.keras import forward

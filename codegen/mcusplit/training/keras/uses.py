@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from mcusplit.frontends.keras.loading import is_layer
-from mcusplit.frontends.keras.outline import calls_of
+from mcusplit.model.frontends.keras.loading import is_layer
+from mcusplit.model.frontends.keras.outline import calls_of
 from mcusplit.training.recording import RecordedLayer
 
 # Settings that would make the bytes depend on what else the program has built, or on where it lies.

@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from mcusplit.errors import InputError
-from mcusplit.graph import Array
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import Array
 from mcusplit.training.recording import RecordedLayer, TrainingRecording
 
 Layout = Literal["plain", "channels_first", "pooled"] | tuple[int, ...]

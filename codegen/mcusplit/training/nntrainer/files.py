@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mcusplit.errors import InputError
-from mcusplit.graph import Array
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import Array
 from mcusplit.training.nntrainer.layer import layer_entries
 from mcusplit.training.nntrainer.model import model_entries
 from mcusplit.training.recording import Entry, Precision, TrainingRecording

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from mcusplit.graph import Array
+from mcusplit.ir.graph import Array
 from mcusplit.training.nntrainer.axes import LayoutError, arranged, input_order, layouts_of
 from mcusplit.training.nntrainer.weights import arranged_weights, require_all_trained
 from mcusplit.training.recording import Entry, Role, TrainingRecording

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from mcusplit.errors import InputError
-from mcusplit.graph import Array
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import Array
 from mcusplit.training.nntrainer.axes import (
     ACTIVATIONS,
     LayoutError,

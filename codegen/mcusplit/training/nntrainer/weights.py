@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from mcusplit.graph import Array
+from mcusplit.ir.graph import Array
 from mcusplit.training.nntrainer.axes import (
     CONVOLUTIONS,
     NORMALIZATIONS,

@@ -1,0 +1,116 @@
+"""Accepts a verification's arguments before anything is written or built, and then carries it out."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from mcusplit.api.cases import cases_for
+from mcusplit.api.diagnosis import Diagnosis
+from mcusplit.api.files import replacing_file, writable_path
+from mcusplit.api.options import VerifyOptions
+from mcusplit.api.reporting import describe_failure
+from mcusplit.api.rig import Rig
+from mcusplit.api.unused import note_unused_for_verifying
+from mcusplit.base.errors import InputError, McusplitError
+from mcusplit.base.npz import write_npz
+from mcusplit.base.progress import Progress
+from mcusplit.device.verification import Tolerance, Verification, Workload, run_workload
+from mcusplit.device.verification.results import Limit
+from mcusplit.model.frontends import Model
+from mcusplit.model.samples import load_labels
+from mcusplit.model.samples.classes import require_labels_suit
+from mcusplit.target.plan import Plan
+
+
+@dataclass(frozen=True)
+class Verifier:
+    rig: Rig
+    workload: Workload
+    options: VerifyOptions
+    outputs_path: Path | None
+
+    @staticmethod
+    def prepare(
+        plan: Plan, model: Model, options: VerifyOptions, stack: contextlib.ExitStack
+    ) -> "Verifier":
+        """It lasts as long as the stack."""
+        _require_sound(options)
+        outputs_path = writable_path(options.get("save_outputs"), "outputs")
+        rig = Rig.prepare(plan, options)
+        cases, labels = cases_for(model, rig.plan, options, stack), options.get("labels")
+        if labels is not None:
+            labels = load_labels(labels, cases.samples.count, cases.samples.paths)
+            require_labels_suit(model.graph.outputs[0], labels)
+        note_unused_for_verifying(options, rig)
+        workload = Workload(
+            rig.plan,
+            cases.first(options.get("samples")),
+            Tolerance(options.get("rtol", Tolerance.rtol), options.get("atol", Tolerance.atol)),
+            options.get("repeat", 1),
+            labels,
+        )
+        return Verifier(rig, workload, options, outputs_path)
+
+    def run(self, folder: Path, progress: Progress, *, was_flashed: bool = False) -> Verification:
+        """What ends it early carries the results so far, as its `result`."""
+        options = self.options
+        diagnosis = Diagnosis(
+            folder,
+            self.rig,
+            self.workload,
+            finds_layers=options.get("trace", True),
+            profiles=options.get("profile", False),
+            may_flash=was_flashed or options.get("reflash", False),
+            flash_command=options.get("flash_command"),
+            progress=progress,
+        )
+        with self.rig.connect(folder, was_flashed=was_flashed) as sessions:
+            diagnosis.note_builds(sessions)
+            result, stop = run_workload(folder, self.workload, sessions, progress)
+        limits = list(_limits(result, options)) if result.samples else []
+        result = replace(result, ok=result.ok and all(each.ok for each in limits), limits=limits)
+        try:
+            if self.outputs_path and result.samples:
+                with replacing_file(self.outputs_path) as staged:
+                    write_npz(staged, result.outputs)
+            result = diagnosis.with_reproducers(result)
+            if stop:
+                raise stop
+            return diagnosis.with_traces(result)
+        except (McusplitError, KeyboardInterrupt, SystemExit) as error:
+            error.result = replace(result, ok=False, error=describe_failure(error))  # type: ignore[union-attr]
+            raise
+
+
+def _require_sound(options: VerifyOptions) -> None:
+    accuracy, latency_ms = options.get("min_accuracy"), options.get("max_latency_ms")
+    has_labels = options.get("labels") is not None
+    has_given_samples = options.get("inputs") is not None or options.get("golden") is not None
+    problems = {
+        "--repeat must be at least 1.": options.get("repeat", 1) < 1,
+        "--max-latency must be more than 0.": latency_ms is not None and not latency_ms > 0,
+        "--min-accuracy is a share from 0 to 1.": accuracy is not None and not 0 <= accuracy <= 1,
+        "--min-accuracy needs --labels.": accuracy is not None and not has_labels,
+        "--labels needs --inputs or --golden, with a sample for each.": has_labels
+        and not has_given_samples,
+    }
+    for problem in (problem for problem, holds in problems.items() if holds):
+        raise InputError(problem)
+
+
+def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
+    if (most_ms := options.get("max_latency_ms")) is not None:
+        estimate = ", as estimated from emulated instructions" * result.latency_is_estimate
+        yield Limit(
+            "latency",
+            result.latency_ms <= most_ms,
+            f"The slowest inference took {result.latency_ms:,.3f} ms{estimate}; the limit is "
+            f"{most_ms:g}.",
+        )
+    if (least := options.get("min_accuracy")) is not None and result.accuracy:
+        yield Limit(
+            "accuracy",
+            result.accuracy.share >= least,
+            f"The accuracy is {result.accuracy.share:.2%}; the least allowed is {least:.2%}.",
+        )

@@ -1,0 +1,1 @@
+"""From a graph and boards to C. `pipeline` shows the whole way."""

@@ -1,0 +1,89 @@
+"""A device whose steps and buffers are planned here: the native back end, and NNoM."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+
+from mcusplit.compiler.backends import nnom
+from mcusplit.compiler.backends.device import Device, Needs, state_bytes
+from mcusplit.compiler.costs import Item, Ledger, load_costs
+from mcusplit.compiler.kernels import Step
+from mcusplit.compiler.schedule import Schedule, check_schedule
+from mcusplit.ir.graph import Layer, Tensor
+from mcusplit.model.simplify import Origin
+from mcusplit.target.board import Board
+
+STREAM_CODE_BYTES = 160
+
+
+@dataclass(frozen=True, eq=False)
+class ScheduledDevice(Device):
+    groups: Mapping[int, Schedule]
+    origins: Mapping[Tensor, Origin] = field(default_factory=dict)
+    """Of the tensors that have lost dead channels."""
+
+    def steps(self) -> Iterator[Step]:
+        return (
+            step for group in self.groups.values() for step in (*group.steps, *group.reset_steps)
+        )
+
+    def states(self) -> list[Tensor]:
+        return [state for graph in self.graphs.values() for state in graph.states()]
+
+    def traced(self, id: int) -> dict[Tensor, Layer]:
+        return {
+            self.origins[tensor].whole if tensor in self.origins else tensor: step.layer
+            for tensor, step in self.groups[id].last_writers.items()
+        }
+
+    def kept_channels(self) -> dict[Tensor, tuple[int, ...]]:
+        return {origin.whole: origin.channels for origin in self.origins.values()}
+
+    @property
+    def streams_input(self) -> bool:
+        return any(group.pull for group in self.groups.values())
+
+    @property
+    def extra_instructions(self) -> int:
+        return sum(group.extra_instructions for group in self.groups.values())
+
+    def settled(self) -> "ScheduledDevice":
+        for group in self.groups.values():
+            check_schedule(group)
+        return self
+
+    def _needs(self) -> Needs:
+        costs = load_costs(self.board.costs)
+        looped = (x.step for g in self.groups.values() for loop in g.loops for x in loop.stages)
+        ledger = Ledger.of(
+            [
+                *self._interface_items(),
+                *step_items(self.board, self.steps()),
+                *map(costs.loop_item, looped),
+                *[Item("stream", code_bytes=STREAM_CODE_BYTES)] * self.streams_input,
+            ]
+        )
+        # Groups take turns in one arena.
+        arena_bytes = max(group.arena_bytes for group in self.groups.values())
+        return Needs(
+            ledger.constant_bytes,
+            ledger.code_bytes,
+            arena_bytes,
+            ledger.ram_bytes + state_bytes(self.graphs),
+        )
+
+    def flash_floor(self) -> tuple[Layer, int]:
+        ledgers = ((step.layer, Ledger.of(step_items(self.board, [step]))) for step in self.steps())
+        floors = ((layer, each.constant_bytes + each.code_bytes) for layer, each in ledgers)
+        return max(floors, key=lambda floor: floor[1], default=(self.ram_floor()[0], 0))
+
+    def ram_floor(self) -> tuple[Layer, int]:
+        group = max(self.groups.values(), key=lambda group: group.busiest_bytes)
+        return group.busiest_layer, group.busiest_bytes
+
+
+def step_items(board: Board, steps: Iterable[Step]) -> Iterator[Item]:
+    costs = load_costs(board.costs)
+    for step in steps:
+        yield from (
+            nnom.items(step) if step.kernel.name.startswith(nnom.PREFIX) else costs.items(step)
+        )

@@ -1,0 +1,18 @@
+"""Writes a placement as a PlatformIO project, or as a library for the user's own firmware."""
+
+from mcusplit.compiler.emit.c_syntax import c_identifier
+from mcusplit.compiler.emit.folder import replacing_project
+from mcusplit.compiler.emit.library import render_library
+from mcusplit.compiler.emit.model import Naming
+from mcusplit.compiler.emit.plans import Project, render_groups
+from mcusplit.compiler.emit.project import render_project
+
+__all__ = [
+    "Naming",
+    "Project",
+    "c_identifier",
+    "render_groups",
+    "render_library",
+    "render_project",
+    "replacing_project",
+]

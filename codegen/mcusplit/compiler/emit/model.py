@@ -1,0 +1,142 @@
+"""The C files of one device's model, which are the same in a project and in a library."""
+
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.compiler.backends import Device, ScheduledDevice, TflmDevice
+from mcusplit.compiler.emit.c_syntax import c_identifier
+from mcusplit.compiler.emit.groups import tflite_files
+from mcusplit.compiler.emit.native import render_native
+from mcusplit.compiler.emit.network import chain_uarts, device_name, render_network
+from mcusplit.compiler.emit.nnom import render_nnom
+from mcusplit.compiler.emit.plans import describe
+from mcusplit.compiler.emit.templates import render
+from mcusplit.compiler.emit.tflm import render_tflm
+from mcusplit.compiler.kernels.walk import row_count
+from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.schedule import ARENA_ALIGNMENT_BYTES
+from mcusplit.ir.graph import INT32, INT64, Graph, Tensor
+from mcusplit.model.conversion import Converted
+from mcusplit.model.samples import Preprocessing
+from mcusplit.model.samples.format import is_image
+from mcusplit.target.board.description import Uart
+from mcusplit.target.plan import DevicePlan, Plan
+
+FINGERPRINT_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Naming:
+    prefix: str
+    """Of the C symbols and their files."""
+    class_labels: Sequence[str] = ()
+
+
+def render_devices(
+    placement: Placement, converted: Converted, name: str
+) -> tuple[Plan, list[tuple[DevicePlan, dict[str, bytes]]]]:
+    """The plan, and each device that has firmware with its sources."""
+    uarts = chain_uarts(placement)
+    rendered = [
+        _render_model(device, index, uarts[index], converted, name)
+        for index, device in placement.devices.items()
+    ]
+    plan = describe(placement, converted, name, [device for device, _ in rendered])
+    rendered[0][1].update(render_network(plan))
+    return plan, [(device, sources) for device, sources in rendered if not device.board.is_python]
+
+
+def _render_model(
+    device: Device,
+    index: int,
+    uarts: tuple[Uart | None, Uart | None],
+    converted: Converted,
+    name: str,
+) -> tuple[DevicePlan, dict[str, bytes]]:
+    sources = _render_backend(name, device, keeps_state=converted.state == "keep")
+    # They hold every weight and shape, so any other model or cut has another fingerprint.
+    role = f"{[uart is not None for uart in uarts]} {device.board.link.window_bytes}".encode()
+    fingerprint = hashlib.sha256(b"".join([*sources.values(), role])).digest()[:FINGERPRINT_BYTES]
+    plan = DevicePlan(
+        device_name(index, device.board),
+        index + 1,
+        device.board,
+        tuple(device.graphs),
+        fingerprint.hex(),
+        device.arena_bytes,
+        device.arena_in_psram,
+        device.twin,
+        *uarts,
+    )
+    header = render(
+        "model.h",
+        name=name,
+        graphs=device.graphs,
+        fingerprint=fingerprint,
+        index_names=_index_names,
+        zip=zip,
+        streamed_rows=row_count(device.graphs[0].inputs[0]) if device.streams_input else 0,
+        arena_bytes=device.arena_bytes,
+        device=plan,
+        arena_alignment_bytes=ARENA_ALIGNMENT_BYTES,
+    )
+    return plan, sources | {f"{name}_model.h": header.encode()}
+
+
+def _render_backend(name: str, device: Device, *, keeps_state: bool) -> dict[str, bytes]:
+    if isinstance(device, TflmDevice):
+        texts = render_tflm(name, device, keeps_state=keeps_state)
+    elif not isinstance(device, ScheduledDevice):
+        return tflite_files(list(device.graphs.values()))
+    elif device.board.backend == "nnom":
+        texts = render_nnom(name, device)
+    else:
+        texts = render_native(name, device, keeps_state=keeps_state)
+    return {path: text.encode() for path, text in texts.items()}
+
+
+def render_helpers(
+    graph: Graph, preprocessing: Preprocessing, naming: Naming, *, is_streamed: bool
+) -> dict[str, bytes]:
+    """Headers that fill the whole model's input and name its classes."""
+    name, files = naming.prefix, {}
+    if naming.class_labels:
+        files[f"{name}_labels.h"] = render(
+            "labels.h", name=name, labels=naming.class_labels
+        ).encode()
+    if len(graph.inputs) != 1 or graph.inputs[0].dtype in (INT32, INT64):
+        return files
+    tensor = graph.inputs[0]
+    channels = preprocessing.channels(tensor.shape or (1,))
+    means, scales = (
+        np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.scale)
+    )
+    means, scales = np.broadcast_arrays(means, scales)
+    readings = tensor.elements // channels
+    files[f"{name}_input.h"] = render(
+        "input.h",
+        name=name,
+        means=means,
+        scales=scales,
+        channels=channels,
+        readings=readings,
+        is_streamed=is_streamed,
+        reverses_channels=preprocessing.channel_order == "bgr",
+        is_image=is_image(tensor.shape) and not preprocessing.window,
+        stride=preprocessing.stride or readings,
+    ).encode()
+    return files
+
+
+def _index_names(group: Graph, tensors: Sequence[Tensor]) -> list[str]:
+    """A distinct word for each tensor, from the name that the user gave it."""
+    words: dict[str, None] = {}
+    for index, tensor in enumerate(tensors):
+        word = c_identifier(group.aliases.get(tensor.name, tensor.name)).upper()
+        while word in words:
+            word += f"_{index}"
+        words[word] = None
+    return list(words)

@@ -1,0 +1,177 @@
+"""Picks the kernels for each layer of a group."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.compiler.kernels import (
+    accumulate,
+    elementwise,  # noqa: F401 (it registers its calls)
+    portable,
+    reduction,
+)
+from mcusplit.compiler.kernels.rows import RowForm
+from mcusplit.compiler.kernels.step import Alias, Call, Step
+from mcusplit.compiler.kernels.tuned import tuned_call
+from mcusplit.compiler.kernels.walk import in_rows
+from mcusplit.ir.graph import Graph, Layer, Tensor
+from mcusplit.ir.ops import Operation
+from mcusplit.ir.ops.convolution import Convolution
+from mcusplit.ir.ops.movement import Move, Reshape
+from mcusplit.ir.ops.padding import Pad
+from mcusplit.ir.ops.pooling import Pool
+from mcusplit.ir.ops.reduction import Reduce
+from mcusplit.ir.ops.view import View
+
+Action = Step | Alias
+
+
+@dataclass(frozen=True)
+class _Merge:
+    replaced: tuple[Layer, ...]
+    """A PAD, and any reshapes between it and the convolution."""
+    convolution: Convolution
+
+
+class Lowering:
+    """Lowers any group of one graph. Each layer's work is done once, however many are tried."""
+
+    def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], kernels: str) -> None:
+        self._operations = operations
+        self._kernels = kernels
+        self._lowered: dict[Operation, list[Action]] = {}
+        self._origins: dict[Step, Operation] = {}
+        self._row_forms: dict[Step, RowForm | None] = {}
+        readers = Counter(
+            [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
+        )
+        self._sole_writers = {
+            t: layer for layer in graph.layers for t in layer.outputs if readers[t] == 1
+        }
+        self._merges = {
+            layer: merge for layer in graph.layers if (merge := self._find_merge(layer))
+        }
+
+    def merged(self) -> Iterator[tuple[Layer, Layer]]:
+        """The first and last of each set of layers that run as one where no cut parts them."""
+        return ((merge.replaced[0], layer) for layer, merge in self._merges.items())
+
+    def actions(self, layers: Sequence[Layer]) -> list[Action]:
+        members = set(layers)
+        merges = {
+            x: self._merges[x]
+            for x in layers
+            if x in self._merges and members.issuperset(self._merges[x].replaced)
+        }
+        replaced = {layer for merge in merges.values() for layer in merge.replaced}
+        actions = []
+        for layer in layers:
+            if layer not in replaced:
+                operation = (
+                    merges[layer].convolution if layer in merges else self._operations[layer]
+                )
+                if operation not in self._lowered:
+                    self._lowered[operation] = self._lower(layer, operation)
+                actions += self._lowered[operation]
+        return actions
+
+    def row_form(self, step: Step) -> RowForm | None:
+        """How the step runs a row at a time among others, if it can."""
+        if step not in self._row_forms:
+            in_loop = self._in_loop(step, self._origins.get(step))
+            self._row_forms[step] = RowForm.of(in_loop) if in_loop else None
+        return self._row_forms[step]
+
+    def _in_loop(self, step: Step, operation: Operation | None) -> Step | None:
+        if isinstance(operation, Reduce):
+            call = reduction.row_call(operation)
+            return call.for_layer(step.layer) if call else None
+        if isinstance(operation, Convolution | Pool) and (
+            call := self._window_call(step.layer, operation)
+        ):
+            return call.for_layer(step.layer)
+        return in_rows(step)
+
+    def _window_call(self, layer: Layer, operation: Convolution | Pool) -> Call | None:
+        """None where the usual call serves."""
+        is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
+        upright = operation.turned() if is_line else operation
+        call = accumulate.pool_call(upright) if isinstance(upright, Pool) else None
+        if call or not upright.window.columns.is_trivial or upright.window.rows.is_trivial:
+            return call
+        return self._calls(layer, upright)[0]
+
+    def _calls(self, layer: Layer, operation: Operation) -> list[Call]:
+        tuned = tuned_call(layer, operation, self._kernels)
+        return [tuned] if tuned else portable.calls(operation)
+
+    def _lower(self, layer: Layer, operation: Operation) -> list[Action]:
+        if isinstance(operation, Reshape):
+            source, output = operation.sources[0], operation.output
+            if source.is_activation:
+                return [Alias(layer, source, output)]
+            return [
+                portable.move_call(Move(View.of(source, output.shape), View.of(output))).for_layer(
+                    layer
+                )
+            ]
+        check = portable.check_call(operation.domain) if operation.domain else None
+        # Tuned kernels share each weight between the pixels of a row.
+        is_column = isinstance(operation, Convolution) and operation.window.columns.is_trivial
+        wide = operation.turned() if isinstance(operation, Convolution) and is_column else operation
+        steps = [call.for_layer(layer) for call in self._calls(layer, wide)]
+        self._origins |= dict.fromkeys(steps, operation)
+        return [check.for_layer(layer), *steps] if check else [*steps]
+
+    def _find_merge(self, layer: Layer) -> _Merge | None:
+        """A convolution can supply zeros around its input itself, so a PAD need not."""
+        conv = self._operations.get(layer)
+        if not isinstance(conv, Convolution) or layer.operator == "FULLY_CONNECTED":
+            return None
+        image = tensor = conv.sources[0]
+        replaced: list[Layer] = []
+        while (writer := self._sole_writers.get(tensor)) and isinstance(
+            self._operations.get(writer), Reshape
+        ):
+            replaced.insert(0, writer)
+            tensor = self._operations[writer].sources[0]
+        pad = self._operations.get(writer) if writer else None
+        if (
+            not writer
+            or not isinstance(pad, Pad)
+            or not pad.value == pad.source.zero_point == image.zero_point
+        ):
+            return None
+        # Conv1D reshapes by adding an axis of one, which moves the borders but keeps them.
+        borders = [
+            border for size, border in zip(tensor.shape, pad.borders, strict=True) if size > 1
+        ]
+        if [size for size in tensor.shape if size > 1] != [
+            size for size in image.shape if size > 1
+        ]:
+            return None
+        batch, rows, columns, channels = (
+            borders.pop(0) if size > 1 else (0, 0) for size in image.shape
+        )
+        if any((*batch, *channels)):
+            return None
+        height, width = image.shape[1] - sum(rows), image.shape[2] - sum(columns)
+        return _Merge(
+            (writer, *replaced), conv.with_padding(pad.source, rows[0], columns[0], height, width)
+        )
+
+
+def reset_steps(layers: Sequence[Layer]) -> list[Step]:
+    """Give each state its starting values."""
+    steps = []
+    users = {state: layer for layer in layers for state in layer.states}
+    for state, layer in users.items():
+        values = state.starting_values
+        values = np.array(values.flat[0]) if (values == values.flat[0]).all() else values
+        start = View.of(Tensor("start", values.shape, state.dtype, data=values)).broadcast(
+            state.shape
+        )
+        steps.append(portable.move_call(Move(start, View.of(state))).for_layer(layer))
+    return steps

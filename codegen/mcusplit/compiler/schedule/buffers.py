@@ -1,0 +1,55 @@
+"""The memory that a group's tensors need, and for how many of its steps."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mcusplit.compiler.kernels import Action, Alias, Step
+from mcusplit.ir.graph import Graph, Tensor
+
+WORD_BYTES = 4
+
+
+@dataclass(eq=False)
+class Buffer:
+    """A tensor under all its names."""
+
+    size_bytes: int
+    first_step: int
+    """-1 where the caller fills it."""
+    last_step: int
+    """One past the last where the caller reads it."""
+
+
+class Buffers:
+    def __init__(self, graph: Graph, actions: Sequence[Action]) -> None:
+        self.graph, self.actions = graph, actions
+        self.steps = tuple(action for action in actions if isinstance(action, Step))
+        self.aliases = tuple(action for action in actions if isinstance(action, Alias))
+        written = {tensor for step in self.steps for tensor in step.outputs}
+        self.of: dict[Tensor, Buffer] = {
+            tensor: Buffer(tensor.size_bytes, -1, -1)
+            for tensor in graph.inputs
+            if tensor not in written
+        }
+        index = 0
+        for action in actions:
+            if isinstance(action, Alias):
+                self.of[action.output] = self.of[action.source]
+                continue
+            for tensor in (*action.inputs, *action.outputs):
+                self.of.setdefault(
+                    tensor, Buffer(tensor.size_bytes, index, index)
+                ).last_step = index
+            index += 1
+        for tensor in (each for each in graph.outputs if each in self.of):
+            self.of[tensor].last_step = index
+        self.all = list(dict.fromkeys(self.of.values()))
+        self.alignment_bytes = max([WORD_BYTES, *(tensor.dtype.itemsize for tensor in self.of)])
+
+    def touched_by(self, step: Step) -> list[Buffer]:
+        return list(dict.fromkeys(self.of[tensor] for tensor in (*step.inputs, *step.outputs)))
+
+    def overwritten_by(self, index: int) -> Buffer | None:
+        """An input that this step is the last to read, and can write its output over."""
+        inputs = (self.of[t] for t in self.steps[index].may_overwrite if t in self.of)
+        return next((buffer for buffer in inputs if buffer.last_step == index), None)

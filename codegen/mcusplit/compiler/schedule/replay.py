@@ -1,0 +1,231 @@
+"""Replays a schedule with a tag in place of each byte, to prove that every call finds its inputs.
+
+It shares nothing with the scheduler: it reads only what becomes C, which is the kernels'
+descriptions, the tables and the offsets, and works out from those what the kernels touch.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mcusplit.base.errors import McusplitError
+from mcusplit.compiler.kernels import Scratch, Step
+from mcusplit.compiler.schedule.dependence import combine_the_same_values, walked_elements
+from mcusplit.compiler.schedule.model import Loop, Schedule
+from mcusplit.ir.graph import Array, Tensor
+
+UNWRITTEN = 0
+_WALKERS = ("binary", "binary_helium", "unary", "copy", "reduce")
+
+
+class ScheduleError(McusplitError):
+    """A fault in mcusplit itself."""
+
+
+@dataclass(frozen=True)
+class _Use:
+    """Bytes of the arena, and the tags that belong there."""
+
+    places: Array | slice
+    tags: Array
+
+
+def check_schedule(schedule: Schedule) -> None:
+    replay, graph = _Replay(schedule), schedule.graph
+    for tensor in graph.inputs if schedule.pull is None else ():
+        replay.write(replay.whole(tensor))
+    for phase in schedule.phases:
+        if isinstance(phase, Loop):
+            replay.loop(phase)
+        else:
+            replay.call(phase, None)
+            for tensor in (t for t in phase.outputs if schedule.last_writers.get(t) is phase):
+                replay.read(replay.whole(tensor))
+    for tensor in (each for each in graph.outputs if each.is_activation):
+        replay.read(replay.whole(tensor))
+
+
+class _Replay:
+    def __init__(self, schedule: Schedule) -> None:
+        self._schedule, self._doing = schedule, "the start"
+        self._arena = np.full(schedule.arena_bytes, UNWRITTEN, np.int32)
+        self._sources = {alias.output: alias.source for alias in schedule.aliases}
+        self._first_tags: dict[Tensor | Step, int] = {}
+        self._next_tag = UNWRITTEN + 1
+        self._members: dict[Step, dict[str, Any]] = {}
+
+    def _require(self, condition: object, problem: str) -> None:
+        if not condition:
+            raise ScheduleError(
+                f"The schedule of {self._schedule.graph.name} is faulty, so nothing was written: at "
+                f"{self._doing}, {problem}. Please report this; another --optimize may avoid it."
+            )
+
+    def read(self, use: _Use) -> None:
+        self._require(
+            (self._arena[use.places] == use.tags).all(), "a live byte is not in its place"
+        )
+
+    def write(self, use: _Use) -> None:
+        self._arena[use.places] = use.tags
+
+    def whole(self, tensor: Tensor) -> _Use:
+        return self._span(tensor, self._schedule.offsets[tensor], 0, tensor.size_bytes)
+
+    def loop(self, loop: Loop) -> None:
+        for stage in loop.stages:
+            self._doing = stage.step.layer.label
+            self._require(
+                combine_the_same_values(stage.whole, stage.step),
+                "its rows would be made from other values than the whole layer's",
+            )
+        entries, points = (
+            iter(loop.trace.values.reshape(-1, 4).tolist()),
+            list(self._schedule.trace_points),
+        )
+        reported: Counter[Tensor] = Counter()
+        calls = sorted(
+            (stage.delay + row * stage.period, place, row)
+            for place, stage in enumerate(loop.stages)
+            for row in range(stage.step.rows)
+        )
+        self._require(
+            calls[0][0] >= 0 and calls[-1][0] < loop.ticks < 2**31, "ticks are out of range"
+        )
+        for _, place, row in calls:
+            self.call(loop.stages[place].step, row)
+            for point, offset, count, has_more in entries:
+                if count:
+                    self.read(self._span(points[point], offset, reported[points[point]], count))
+                    reported[points[point]] += count
+                if not has_more:
+                    break
+        steps = {stage.step for stage in loop.stages}
+        due = {t: t.size_bytes for t, step in self._schedule.last_writers.items() if step in steps}
+        self._require(reported == due, "a trace would miss some rows")
+
+    def call(self, step: Step, row: int | None) -> None:
+        """One row, or all at once. A kernel may write at any time, so inputs must last throughout."""
+        self._doing = step.layer.label + f", row {row}" * (row is not None)
+        if step not in self._members:
+            self._members[step] = step.kernel.description.members()
+        reads: list[_Use] = []
+        writes: list[_Use] = []
+        lasting: list[_Use] = []
+        for position, argument in enumerate(step.arguments):
+            if isinstance(argument, Scratch) and argument.size_bytes:
+                use = self._span(step, self._schedule.offsets[step], 0, argument.size_bytes)
+                if argument.lasts and row:
+                    self.read(use)
+                self.write(use)
+                lasting.append(use)
+            elif isinstance(argument, Tensor) and argument.is_activation:
+                uses = list(self._uses(step, position, argument, row))
+                if position == 0 and not step.kernel.is_check:
+                    writes = uses
+                    continue
+                reads += uses
+                is_in_place = argument in step.may_overwrite and _same_places(uses, writes)
+                lasting += [] if is_in_place else uses
+        for use in reads:
+            self.read(use)
+        for use in writes:
+            self.write(use)
+        for use in lasting:
+            self.read(use)
+
+    def _uses(self, step: Step, position: int, tensor: Tensor, row: int | None) -> Iterator[_Use]:
+        members, (_, name) = self._members[step], step.kernel.parameters[position]
+        kernel = step.kernel.name
+        if row is None and kernel != "copy":
+            yield self.whole(tensor)
+            return
+        lookup = next((x for x in step.kernel.lookups if x.parameter == name), None)
+
+        def address(start_bytes: int, tap: int = 0) -> int:
+            if lookup is None or row is None:
+                return self._schedule.offsets[tensor] + start_bytes
+            return int(step.places[position].values[row * lookup.stride + tap * lookup.dilation])
+
+        if kernel in _WALKERS:
+            size = tensor.dtype.itemsize
+            axes = [
+                (members[f"sizes.{i}"], size * members[f"{name}.strides.{i}"]) for i in range(6)
+            ]
+            start = step.starts_bytes[position]
+            if row is not None:
+                start += row // axes[1][0] * axes[0][1] + row % axes[1][0] * axes[1][1]
+            reach = np.zeros(1, np.int32)
+            if kernel == "reduce" and name == "input":
+                reach = size * walked_elements(members, "reduced_sizes", "reduced")
+            for count, stride in [*axes[0 if row is None else 2 :], (size, 1)]:
+                reach = np.add.outer(
+                    reach, stride * np.arange(count if stride else 1, dtype=np.int32)
+                )
+            places = address(start) + reach.ravel()
+            self._require_inside(tensor, address(start) - start, places.min(), places.max() + 1)
+            yield _Use(places, self._first_tag(tensor) + start + reach.ravel())
+            return
+        assert row is not None
+        rows, count = _rows_used(step, members, name, row)
+        size = tensor.size_bytes // count
+        for tap, used in rows:
+            yield self._span(tensor, address(used * size, tap), used * size, size)
+
+    def _span(self, owner: Tensor | Step, offset: int, start_bytes: int, size_bytes: int) -> _Use:
+        self._require_inside(owner, offset - start_bytes, offset, offset + size_bytes)
+        tags = np.arange(size_bytes, dtype=np.int32) + (self._first_tag(owner) + start_bytes)
+        return _Use(slice(offset, offset + size_bytes), tags)
+
+    def _require_inside(self, owner: Tensor | Step, origin: int, start: int, end: int) -> None:
+        alignment_bytes = owner.dtype.itemsize if isinstance(owner, Tensor) else 4
+        self._require(start >= 0 and end <= len(self._arena), "an access leaves the arena")
+        self._require(origin % alignment_bytes == 0, "an access is misaligned")
+
+    def _first_tag(self, owner: Tensor | Step) -> int:
+        while isinstance(owner, Tensor) and owner in self._sources:
+            owner = self._sources[owner]
+        if owner not in self._first_tags:
+            self._first_tags[owner] = self._next_tag
+            self._next_tag += owner.size_bytes if isinstance(owner, Tensor) else owner.scratch_bytes
+        return self._first_tags[owner]
+
+
+def _same_places(reads: list[_Use], writes: list[_Use]) -> bool:
+    left, right = reads[0].places, writes[0].places
+    if isinstance(left, slice) or isinstance(right, slice):
+        return isinstance(left, slice) and isinstance(right, slice) and left == right
+    return np.array_equal(left, right)
+
+
+def _rows_used(
+    step: Step, members: dict[str, Any], name: str, row: int
+) -> tuple[list[tuple[int, int]], int]:
+    """Each tap with its row of the tensor, and how many rows the tensor has."""
+    kernel = step.kernel.name
+    if name == ("input" if kernel == "accumulate" else "output") or kernel == "normalize":
+        return [(0, row)], step.rows
+    if kernel == "resize":
+        inputs, outputs = members["input_height"], members["output_height"]
+        pair = step.constants[0].values[3 * (row % outputs) :][:2].tolist()
+        return list(
+            enumerate(row // outputs * inputs + y for y in pair)
+        ), step.rows // outputs * inputs
+    prefix = "window.rows." if members["window.batches"] else "conv.window.rows."
+    inputs, outputs, taps = (members[prefix + x] for x in ("input_size", "output_size", "taps"))
+    stride, padding, spacing = (members[prefix + x] for x in ("stride", "padding", "spacing"))
+    if kernel == "accumulate":
+        y = (row + padding) // stride if outputs > 1 else 0
+        return [(0, y)] * (
+            y < outputs and row + 1 == min(y * stride - padding + taps, inputs)
+        ), outputs
+    image, y = divmod(row, outputs)
+    found = []
+    for tap in range(taps):
+        used, between = divmod(y * stride - padding + tap * members[prefix + "dilation"], spacing)
+        if 0 <= used < inputs and not between:
+            found.append((tap, image * inputs + used))
+    return found, step.rows // outputs * inputs

@@ -1,5 +1,0 @@
-"""Predicts the code size and the instructions of native kernels. scripts/fit_costs.py fits it."""
-
-from mcusplit.costs.model import CostModel, Item, Ledger, load_costs
-
-__all__ = ["CostModel", "Item", "Ledger", "load_costs"]

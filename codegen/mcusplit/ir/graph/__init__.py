@@ -1,0 +1,46 @@
+"""The one graph that every front end yields and every stage works on."""
+
+from mcusplit.ir.graph.cuts import Cut, all_cuts, regroup, split
+from mcusplit.ir.graph.model import (
+    FLOAT32,
+    HANDLE,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    MAX_RANK,
+    MAX_TENSOR_BYTES,
+    MAX_TOTAL_BYTES,
+    UINT8,
+    Array,
+    DType,
+    Graph,
+    Layer,
+    Options,
+    Quantization,
+    Tensor,
+)
+
+__all__ = [
+    "FLOAT32",
+    "HANDLE",
+    "INT8",
+    "INT16",
+    "INT32",
+    "INT64",
+    "MAX_RANK",
+    "MAX_TENSOR_BYTES",
+    "MAX_TOTAL_BYTES",
+    "UINT8",
+    "Array",
+    "Cut",
+    "DType",
+    "Graph",
+    "Layer",
+    "Options",
+    "Quantization",
+    "Tensor",
+    "all_cuts",
+    "regroup",
+    "split",
+]

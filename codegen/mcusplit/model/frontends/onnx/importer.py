@@ -1,0 +1,213 @@
+"""What converters build layers with. It keeps images channels-last without transposing them."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import onnx
+
+from mcusplit.ir.graph import (
+    FLOAT32,
+    INT8,
+    INT32,
+    UINT8,
+    Array,
+    DType,
+    Layer,
+    Options,
+    Quantization,
+    Tensor,
+)
+from mcusplit.ir.ops.base import require
+from mcusplit.model.frontends.onnx import protos
+
+Axes = tuple[int, ...]
+
+
+def in_order(rank: int) -> Axes:
+    return tuple(range(rank))
+
+
+def channels_last(rank: int) -> Axes:
+    return (0, *range(2, rank), 1) if rank > 2 else in_order(rank)
+
+
+@dataclass(frozen=True, eq=False)
+class Value:
+    """An ONNX tensor, as the graph holds it."""
+
+    tensor: Tensor
+    axes: Axes
+    """The ONNX axis that each of the tensor's axes stands for."""
+    columns: Array | None = None
+    """For an image that was flattened channels-last: the ONNX column of each of the tensor's."""
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: str
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+    settings: Mapping[str, Any]
+    reads: Sequence[str]
+    is_random: bool
+    number: int
+    """That of the model's own node: this one, or the call of a function that holds it."""
+    label: str
+
+    @staticmethod
+    def of(node: Any, number: int, outer: Any) -> "Node":
+        values = ((each.name, onnx.helper.get_attribute_value(each)) for each in node.attribute)
+        settings = {
+            name: value.decode(errors="replace") if isinstance(value, bytes) else value
+            for name, value in values
+        }
+        operator, stated = protos.operator_of(node), protos.operator_of(outer)
+        label = f"node {number} ({stated})" + f", in its {operator}," * (operator != stated)
+        return Node(
+            operator,
+            list(node.input),
+            list(node.output),
+            settings,
+            protos.reads(node),
+            protos.is_random(node),
+            number,
+            label,
+        )
+
+
+Converter = Callable[["Importer", Node], Value | list[Value | None]]
+"""None stands for an output with no values, which counts as a constant."""
+
+
+class Importer:
+    def __init__(self, nodes: Sequence[Node], trace: Mapping[str, Array], opset: int) -> None:
+        self.opset, self.trace = opset, trace
+        self._writers = {name: node for node in nodes for name in node.outputs}
+        self.values: dict[str, Value] = {}
+        self.layers: list[Layer] = []
+        self.stem = ""
+        """What the names of new tensors start with."""
+
+    def is_constant(self, name: str) -> bool:
+        return name not in self.values
+
+    def array(self, node: Node, index: int, role: str, default: Any = None) -> Any:
+        """A constant input; older operator sets have it as a setting called `role`."""
+        if index >= len(node.inputs) or not node.inputs[index]:
+            return node.settings.get(role, default)
+        require(
+            self.is_constant(node.inputs[index]),
+            f"has {role} computed at run time, where a constant is needed",
+        )
+        return self.trace[node.inputs[index]]
+
+    def constant(
+        self, values: Any, dtype: DType = INT32, trained: Quantization | None = None
+    ) -> Tensor:
+        array = np.asarray(values, dtype, order="C")
+        return Tensor(f"{self.stem}/constant", array.shape, dtype, data=array, trained=trained)
+
+    def trained(self, name: str, onnx_axis: int, own_axis: int) -> Quantization | None:
+        """The scales that a QDQ model gives these weights, if they follow the output channels."""
+        writer = self._writers.get(name)
+        if (
+            writer is None
+            or writer.operator != "DequantizeLinear"
+            or getattr(self.trace.get(writer.inputs[0]), "dtype", FLOAT32) not in (INT8, UINT8)
+            or writer.settings.get("block_size")
+        ):
+            return None
+        quantization = self.quantization(writer, self.trace[writer.inputs[0]].dtype)
+        follows_channels = (
+            writer.settings.get("axis", 1) % max(self.trace[name].ndim, 1) == onnx_axis
+        )
+        return (
+            replace(quantization, axis=own_axis)
+            if quantization.scales.size == 1 or follows_channels
+            else None
+        )
+
+    def quantization(self, node: Node, dtype: DType) -> Quantization:
+        """uint8 becomes int8."""
+        scales = np.ravel(self.array(node, 1, "scale")).astype(np.float32)
+        require(scales.min() > 0, "has a scale that is not positive")
+        zero_points = np.ravel(self.array(node, 2, "zero point", 0)).astype(np.int64) - 128 * (
+            dtype != INT8
+        )
+        return Quantization(scales, np.broadcast_to(zero_points, scales.shape))
+
+    def raw(self, name: str) -> Value:
+        """For operators that treat all values alike, whatever their order."""
+        require(name in self.values, "takes a constant where an image or vector is expected")
+        return self.values[name]
+
+    def value(self, name: str, axes: Axes | None = None) -> Value:
+        """The tensor with its columns in order, and its axes in the given order or any."""
+        if self.is_constant(name):
+            values = self.trace[name]
+            require(values.dtype == FLOAT32, f"computes with {values.dtype}")
+            axes = in_order(values.ndim) if axes is None else axes
+            values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape).transpose(axes)
+            return Value(self.constant(values, FLOAT32), axes)
+        value = self.values[name]
+        tensor = value.tensor
+        if value.columns is not None:
+            places = self.constant(np.argsort(value.columns))
+            tensor = self.emit("GATHER", [tensor, places], tensor.shape, "GatherOptions", axis=1)
+        if axes is None or axes == value.axes:
+            return Value(tensor, value.axes)
+        if len(axes) > len(value.axes):  # Broadcasting adds axes in front.
+            extra = len(axes) - len(value.axes)
+            tensor = self.reshape(tensor, (1,) * extra + tensor.shape)
+            value = Value(tensor, in_order(extra) + tuple(axis + extra for axis in value.axes))
+        order = [value.axes.index(axis) for axis in axes]
+        shape, moving = [tensor.shape[i] for i in order], [i for i in order if tensor.shape[i] > 1]
+        if moving == sorted(moving):
+            return Value(self.reshape(tensor, shape), axes)
+        return Value(self.emit("TRANSPOSE", [tensor, self.constant(order)], shape), axes)
+
+    def emit(
+        self,
+        operator: str,
+        inputs: Sequence[Tensor],
+        shape: Sequence[int],
+        table: str = "",
+        **options: Any,
+    ) -> Tensor:
+        """The output has the type of the first activation."""
+        like = next(tensor for tensor in inputs if tensor.is_activation)
+        output = Tensor(
+            f"{self.stem}/{operator.lower()}",
+            tuple(map(int, shape)),
+            like.dtype,
+            like.quantization,
+        )
+        return self.add(operator, inputs, output, table, **options)
+
+    def add(
+        self,
+        operator: str,
+        inputs: Sequence[Tensor],
+        output: Tensor,
+        table: str = "",
+        **options: Any,
+    ) -> Tensor:
+        self.layers.append(Layer(0, operator, tuple(inputs), (output,), Options(table, options)))
+        return output
+
+    def reshape(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
+        assert math.prod(shape) == tensor.elements
+        if tensor.data is not None:
+            return replace(tensor, shape=tuple(shape), data=tensor.data.reshape(shape))
+        return (
+            tensor
+            if tuple(shape) == tensor.shape
+            else self.emit("RESHAPE", [tensor, self.constant(shape)], shape)
+        )
+
+    def output_shape(self, node: Node, axes: Axes | None = None, index: int = 0) -> tuple[int, ...]:
+        shape = self.trace[node.outputs[index]].shape
+        return shape if axes is None else tuple(shape[axis] for axis in axes)

@@ -1,0 +1,144 @@
+"""Reads arrays from the kinds of file that samples are kept in. Pickles are never loaded."""
+
+import json
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mcusplit.base.errors import InputError
+from mcusplit.ir.graph import Array, Tensor
+from mcusplit.model.samples.cells import open_text
+from mcusplit.model.samples.format import Preprocessing, is_image
+from mcusplit.model.samples.tables import read_table
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+
+
+def read_arrays(
+    path: Path, columns: Sequence[str] = (), *, skips_text: bool = False
+) -> Array | dict[str, Array]:
+    """From .npy, .npz, JSON or CSV."""
+    try:
+        if path.suffix.lower() in TABLE_SUFFIXES:
+            return read_table(path, columns, skips_text=skips_text)
+        if path.suffix.lower() == ".json":
+            return _json_arrays(path)
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return loaded
+        with loaded:
+            return {name: np.asarray(array) for name, array in loaded.items()}
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror or error}. Check the path."
+        ) from error
+    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(
+            f"{path} is not a whole .npy or .npz file of numbers (pickles are never loaded). "
+            "Samples may also be .csv, .json, raw .bin, or a folder of PNG or JPEG images."
+        ) from error
+
+
+def read_json(path: Path) -> Any:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(dict(pairs)) < len(pairs):
+            raise InputError(
+                f"{path} has the same key twice among {[key for key, _ in pairs]}. Remove one."
+            )
+        return dict(pairs)
+
+    try:
+        with open_text(path) as file:
+            return json.load(file, object_pairs_hook=unique)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not valid JSON: {error}. JSON has no comments, trailing commas or curly quotes."
+        ) from error
+
+
+def _json_arrays(path: Path) -> Array | dict[str, Array]:
+    def array(values: Any) -> Array:
+        try:
+            return np.array(values, np.float64)
+        except (ValueError, TypeError, OverflowError) as error:
+            raise InputError(
+                f"{path} does not hold a list of samples of one shape ({error}). "
+                "Write lists of numbers, or an object with such a list for each input."
+            ) from error
+
+    values = read_json(path)
+    return (
+        {name: array(each) for name, each in values.items()}
+        if isinstance(values, dict)
+        else array(values)
+    )
+
+
+def read_raw(path: Path, tensor: Tensor) -> Array:
+    """Little-endian values of the input's own type, one sample after another."""
+    try:
+        size_bytes = path.stat().st_size
+        if not size_bytes or size_bytes % tensor.size_bytes:
+            raise InputError(
+                f"{path} has {size_bytes:,} bytes, but a sample of {tensor.dtype} {tensor.shape} takes "
+                f"{tensor.size_bytes:,}. A .bin file holds whole samples of the input's own type."
+            )
+        return np.memmap(path, tensor.dtype.newbyteorder("<"), "r").reshape(-1, tensor.elements)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def natural_order(name: str) -> list[Any]:
+    """The order of a file manager: 2.png comes before 10.png."""
+    parts = re.split(r"([0-9]{1,100})", name)
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)]
+
+
+def image_paths(path: Path) -> list[Path]:
+    """With subfolders."""
+    found = path.rglob("*") if path.is_dir() else [path]
+    paths = sorted(
+        (p for p in found if p.suffix.lower() in IMAGE_SUFFIXES and not p.name.startswith(".")),
+        key=lambda each: natural_order(each.as_posix()),
+    )
+    if not paths:
+        raise InputError(
+            f"{path} holds no PNG or JPEG images. Name a folder that does, or a file of samples."
+        )
+    return paths
+
+
+def read_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
+    """At its own size, which is the input's unless it is to be resized."""
+    from PIL import Image, ImageOps
+
+    if not is_image(tensor.shape):
+        raise InputError(
+            f"Images suit an input of height, width and 1 or 3 channels, not {tensor.shape}."
+        )
+    _, height, width, channels = tensor.shape
+    try:
+        with Image.open(path, formats=["PNG", "JPEG"]) as stored:
+            if stored.mode.startswith(("I", "F")):
+                raise InputError(
+                    f"{path} has more than 8 bits for each value. Save it with 8, or as .npy."
+                )
+            pixels = np.asarray(
+                ImageOps.exif_transpose(stored).convert("L" if channels == 1 else "RGB")
+            )
+    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(
+            f"Cannot read the image {path}: {error}. Remove it or save it again."
+        ) from error
+    if pixels.shape[:2] != (height, width) and not preprocessing.resize:
+        raise InputError(
+            f"{path} is {pixels.shape[1]}x{pixels.shape[0]}, and the model takes {width}x{height}. "
+            "Give --resize where you name the model."
+        )
+    return pixels

@@ -1,0 +1,235 @@
+"""The user's inputs for a model."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import notice
+from mcusplit.ir.graph import Array, Graph, Tensor
+from mcusplit.ir.ops.fixedpoint import round_half_away
+from mcusplit.model.samples import files
+from mcusplit.model.samples.format import Preprocessing, SampleFormat, resized
+
+Data = str | os.PathLike[str] | Array | Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """The samples of one input, in the device's layout."""
+
+    count: int
+    read: Callable[[int], Array]
+    cuts_windows: bool = False
+    resizes: bool = False
+    paths: Sequence[Path] = ()
+
+
+@dataclass(frozen=True)
+class Samples:
+    """Made one at a time, so that memory does not grow with their number."""
+
+    count: int
+    make: Callable[[int], dict[Tensor, Array]]
+    paths: Sequence[Path] = ()
+    """The file of each, where they are images."""
+
+    def __iter__(self) -> Iterator[dict[Tensor, Array]]:
+        return map(self.make, range(self.count))
+
+    def first(self, count: int | None, *, is_asked: bool = False) -> "Samples":
+        """`is_asked` is for the user's --samples, who is told if there are fewer."""
+        if is_asked and count and count > self.count:
+            notice(
+                f"--samples asks for {count:,}, but the inputs hold only {self.count:,}, so all of "
+                "them are used."
+            )
+        count = min(self.count, count or self.count)
+        return Samples(count, self.make, self.paths[:count])
+
+
+def load_samples(
+    graph: Graph, data: Data, format: SampleFormat | None = None, *, used: int | None = None
+) -> Samples:
+    """Without preprocessing, data of an input's own type is passed as it is; all else is real values.
+
+    All samples are returned, but only the first `used` are checked beforehand.
+    """
+    format = format or SampleFormat()
+    path = None if isinstance(data, np.ndarray | Mapping) else os.fspath(data)
+    origin = path or "The input data"
+    readers = _readers(graph, data, format, origin, used)
+    counts = {reader.count for reader in readers.values()}
+    if len(counts) != 1:
+        raise InputError(
+            f"{origin} has {sorted(counts)} samples for different inputs. Give each as many."
+        )
+
+    def convert(tensor: Tensor, index: int) -> tuple[Array, int]:
+        values = readers[tensor].read(index)
+        if not np.isfinite(values).all():
+            raise InputError(f"{origin} has NaN or infinity in sample {index}. Remove that sample.")
+        if format.preprocessing.is_declared:
+            values = format.preprocessing.apply(values, tensor.shape)
+        return to_stored(tensor, values)
+
+    reader = next(iter(readers.values()))
+    count, checked = reader.count, min(reader.count, used or reader.count)
+    if path or count > 1:  # A program that infers passes one whole sample, time after time.
+        is_table = Path(origin).suffix.lower() in files.TABLE_SUFFIXES
+        _say_what_is_unused(format.preprocessing, reader, origin, is_table=is_table)
+    for tensor in readers:
+        if clipped := sum(convert(tensor, index)[1] for index in range(checked)):
+            notice(
+                f"{clipped / checked / tensor.elements:.1%} of the values for input {tensor.name!r} are "
+                f"outside its range and were clipped. Only {tensor.dtype} data is passed as it is; "
+                "check --scale and --mean, and that the calibration data is like this."
+            )
+    return Samples(
+        count, lambda index: {tensor: convert(tensor, index)[0] for tensor in readers}, reader.paths
+    )
+
+
+def _readers(
+    graph: Graph, data: Data, format: SampleFormat, origin: str, used: int | None
+) -> dict[Tensor, _Reader]:
+    is_flat = False
+    if not isinstance(data, np.ndarray | Mapping):
+        path, suffix = Path(data), Path(data).suffix.lower()
+        is_images = path.is_dir() or suffix in files.IMAGE_SUFFIXES
+        if (is_images or suffix == ".bin") and len(graph.inputs) != 1:
+            raise InputError(
+                f"{path} can feed one input, and {graph.name} has {len(graph.inputs)}. Use an .npz."
+            )
+        if is_images:
+            tensor = graph.inputs[0]
+            return {tensor: _image_reader(tensor, path, format.preprocessing, used)}
+        is_flat = suffix in (".bin", *files.TABLE_SUFFIXES)
+        data = (
+            files.read_raw(path, graph.inputs[0])
+            if suffix == ".bin"
+            else files.read_arrays(path, format.preprocessing.columns, skips_text=True)
+        )
+    return {
+        t: _array_reader(t, array, format, origin, is_flat)
+        for t, array in _bind(graph, data, origin).items()
+    }
+
+
+def _image_reader(
+    tensor: Tensor, path: Path, preprocessing: Preprocessing, used: int | None
+) -> _Reader:
+    paths, size = files.image_paths(path), tensor.shape[1:3]
+
+    def read(index: int) -> Array:
+        return files.read_image(paths[index], tensor, preprocessing)
+
+    resizes = preprocessing.resize and any(
+        read(index).shape[:2] != size for index in range(len(paths))[:used]
+    )
+    return _Reader(len(paths), lambda i: resized(read(i), *size), resizes=resizes, paths=paths)
+
+
+def _say_what_is_unused(
+    preprocessing: Preprocessing, reader: _Reader, origin: str, *, is_table: bool
+) -> None:
+    """No error, as a plan keeps these options for other files and for the C helpers."""
+    if preprocessing.columns and not is_table:
+        notice(f"{origin} is not a CSV table, so it is read whole, without --columns.")
+    if preprocessing.window and not reader.cuts_windows:
+        options = "--window and --stride cut" if preprocessing.stride else "--window cuts"
+        notice(f"{origin} holds whole samples and no log of readings, so {options} nothing.")
+    if preprocessing.resize and not reader.resizes:
+        notice(f"{origin} has samples of the model's size, so --resize resizes nothing.")
+
+
+def _bind(graph: Graph, data: Array | Mapping[str, Array], origin: str) -> dict[Tensor, Array]:
+    """An input goes by the name of its tensor, or by that in the model's signature."""
+    named = data if isinstance(data, Mapping) else {"": data}
+    if len(graph.inputs) == 1 and len(named) == 1:
+        return {graph.inputs[0]: np.asarray(next(iter(named.values())))}
+    keys = [t.name if t.name in named else graph.aliases.get(t.name, t.name) for t in graph.inputs]
+    if not set(keys) <= set(named):
+        found = f"the arrays {list(named)}" if isinstance(data, Mapping) else "one unnamed array"
+        raise InputError(
+            f"{origin} has {found}, but the model's inputs are {keys}. Use an .npz with those keys."
+        )
+    return {tensor: np.asarray(named[key]) for tensor, key in zip(graph.inputs, keys, strict=True)}
+
+
+def _without_ones(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _array_reader(
+    tensor: Tensor, array: Array, format: SampleFormat, origin: str, is_flat: bool
+) -> _Reader:
+    """`is_flat` is for files that cannot state a shape, where a row is a whole sample."""
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"{origin} holds {array.dtype} for input {tensor.name!r}. Give real numbers."
+        )
+    preprocessing = format.preprocessing
+    axes = format.axes.get(tensor.name, tuple(range(len(tensor.shape))))
+    shape = tuple(tensor.shape[axes.index(axis)] for axis in range(len(axes)))
+    is_whole = array.ndim and (
+        _without_ones(array.shape[1:]) == _without_ones(shape)
+        or (is_flat and array.shape[1:] == (tensor.elements,))
+    )
+    if is_whole and len(array):
+        # A window of one row is a whole sample, and a stride then leaves rows out.
+        is_log = preprocessing.window == 1 and array.ndim <= 2
+        rows = array[:: preprocessing.stride] if is_log else array
+        return _Reader(len(rows), lambda index: rows[index].reshape(shape).transpose(axes), is_log)
+    if window := preprocessing.window:
+        channels, stride = preprocessing.channels(tensor.shape), preprocessing.stride or window
+        if (
+            not array.ndim
+            or _without_ones(array.shape[1:]) != _without_ones([channels])
+            or len(array) < window
+        ):
+            raise InputError(
+                f"{origin} has shape {array.shape}, and --window needs at least {window} rows of "
+                f"{channels} values. Choose a CSV file's columns with --columns."
+            )
+        count = (len(array) - window) // stride + 1
+        return _Reader(count, lambda index: array[index * stride :][:window], cuts_windows=True)
+    if (
+        preprocessing.resize
+        and array.ndim == 4
+        and array.size
+        and array.shape[axes[3]] == tensor.shape[3]
+    ):
+        return _Reader(
+            len(array),
+            lambda index: resized(array[index][None].transpose(axes)[0], *tensor.shape[1:3]),
+            resizes=True,
+        )
+    expected = ", ".join(
+        ["N", *map(str, [tensor.elements] if is_flat else shape[shape[:1] == (1,) :])]
+    )
+    advice = " Choose columns with --columns, or give --window for a log of readings." * is_flat
+    raise InputError(
+        f"{origin} has the wrong shape for input {tensor.name!r}: expected ({expected}) for N "
+        f"samples, found {array.shape}.{advice}"
+    )
+
+
+def to_stored(tensor: Tensor, sample: Array) -> tuple[Array, int]:
+    """The stored values, and how many of them had to be clipped."""
+    sample = np.asarray(sample).reshape(tensor.shape)
+    if sample.dtype.newbyteorder("=") == tensor.dtype or tensor.dtype.kind not in "iu":
+        return sample.astype(tensor.dtype, order="C"), 0
+    # float32 is divided as float32, as QUANTIZE and the C helpers do.
+    real = sample if sample.dtype == np.float32 else sample.astype(np.float64)
+    with np.errstate(over="ignore"):
+        steps = round_half_away(real / real.dtype.type(tensor.scale or 1)) + tensor.zero_point
+    limited = np.clip(steps, np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max)
+    return np.asarray(limited, tensor.dtype, order="C"), int(np.count_nonzero(limited != steps))
+
+
+def to_real(tensor: Tensor, stored: Array) -> Array:
+    return np.asarray((stored.astype(np.float64) - tensor.zero_point) * (tensor.scale or 1))

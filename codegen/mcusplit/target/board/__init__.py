@@ -1,0 +1,30 @@
+"""Boards: TOML files, bundled or the user's own. See docs/boards.md."""
+
+from mcusplit.target.board.backends import runtime_of, with_backends
+from mcusplit.target.board.description import (
+    Backend,
+    Board,
+    Emulator,
+    Process,
+    Qemu,
+    Renode,
+    Simavr,
+)
+from mcusplit.target.board.files import known_boards
+from mcusplit.target.board.specification import load_board
+from mcusplit.target.board.twins import twin_of
+
+__all__ = [
+    "Backend",
+    "Board",
+    "Emulator",
+    "Process",
+    "Qemu",
+    "Renode",
+    "Simavr",
+    "known_boards",
+    "load_board",
+    "runtime_of",
+    "twin_of",
+    "with_backends",
+]

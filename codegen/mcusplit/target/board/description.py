@@ -1,0 +1,255 @@
+"""What a board file holds."""
+
+import re
+from typing import Annotated, Literal
+
+import msgspec
+
+from mcusplit.base.records import Record
+
+Size = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
+Positive = Annotated[int, msgspec.Meta(gt=0, le=0xFFFFFFFF)]
+Factor = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
+# These reach platformio.ini and commands that SCons builds, where anything else could act as syntax.
+Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@-]+\Z")]
+Words = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@^~{} -]+\Z")]
+FileName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\.[a-z0-9]+\Z")]
+Symbol = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
+
+Backend = Literal["native", "tflm", "nnom"]
+
+BOOTLOADER_BAUDS = (134, 1200)
+
+
+class Build(Record, frozen=True):
+    """A build with a compiler on PATH."""
+
+    compiler: Word
+    framework: Literal["arduino"] | None = None
+    port_sources: tuple[FileName, ...] = ()
+    cpu_flags: tuple[Word, ...] = ()
+    link_flags: tuple[Word, ...] = ()
+    linker_script: FileName | None = None
+    flash_origin: Size = 0
+    ram_origin: Size = 0
+
+
+class Vendor(Record, frozen=True):
+    """A build with the Arduino framework of a PlatformIO platform."""
+
+    platform: Words
+    board: Word
+    flags: tuple[Word, ...] = ()
+    options: dict[Word, Words] = msgspec.field(default_factory=dict)
+
+
+class Uploader(Record, frozen=True):
+    finds_board_by: Literal["port", "serial", "nothing"] = "port"
+    serial_flags: tuple[Words, ...] = ()
+    usb_vendor_id: Size | None = None
+    image: FileName = "firmware.bin"
+    command: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.finds_board_by == "serial" and "{serial}" not in "".join(self.serial_flags):
+            raise ValueError("serial_flags must hold {serial}")
+        if self.finds_board_by == "nothing" and self.usb_vendor_id is None:
+            raise ValueError("usb_vendor_id is needed, to count the boards that could be flashed")
+
+
+class Link(Record, frozen=True):
+    window_bytes: Annotated[int, msgspec.Meta(ge=32, le=32767)] = 256
+    receive_buffer_bytes: Positive | None = None
+    baud: Positive = 115200
+    dtr: bool = True
+    rts: bool = True
+    boot_seconds: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0
+
+    def __post_init__(self) -> None:
+        if self.baud in BOOTLOADER_BAUDS:
+            raise ValueError(f"opening a port at {self.baud} baud starts many boards' bootloaders")
+        if self.window_bytes >= (self.receive_buffer_bytes or self.window_bytes + 1):
+            raise ValueError("window_bytes must be less than receive_buffer_bytes")
+
+
+class Uart(Record, frozen=True):
+    """A port that is free for a wire to another board."""
+
+    serial: Symbol
+    rx_pin: Symbol
+    tx_pin: Symbol
+    receive_buffer_bytes: Annotated[int, msgspec.Meta(gt=32)] = 4097
+
+
+class Process(Record, frozen=True, tag_field="kind", tag="process"):
+    """The firmware is a program for this PC."""
+
+
+class Qemu(Record, frozen=True, tag_field="kind", tag="qemu"):
+    program: Word
+    machine: Word
+    instructions_per_tick: Factor
+    options: tuple[Word, ...] = ()
+
+
+class Simavr(Record, frozen=True, tag_field="kind", tag="simavr"):
+    mcu: Symbol
+
+
+class Renode(Record, frozen=True, tag_field="kind", tag="renode"):
+    platform: FileName
+    instructions_per_tick: Factor
+
+
+class Python(Record, frozen=True, tag_field="kind", tag="python"):
+    """There is no firmware: the groups run in mcusplit itself."""
+
+
+Emulator = Process | Qemu | Simavr | Renode | Python
+
+
+class Twin(Record, frozen=True):
+    board: Word
+    differences: str
+
+
+class Choice(Record, frozen=True):
+    """Something that `--board NAME:key=value` turns on."""
+
+    description: str
+    flash_bytes: Positive | None = None
+    psram_bytes: Size = 0
+    flags: tuple[Word, ...] = ()
+    options: dict[Word, Words] = msgspec.field(default_factory=dict)
+
+
+class Board(Record, frozen=True):
+    format: Literal[1]
+    flash_bytes: Positive
+    ram_bytes: Positive
+    name: str = ""
+    description: str = ""
+    has_run: str = "unknown"
+    chip: Symbol | None = None
+    """For Espressif's chips, the name of ESP-IDF's target."""
+    clock_hz: Positive = 100_000_000
+    logic_volts: Factor = 3.3
+    kernels: Literal["portable", "packed", "armv6m", "dsp", "helium"] = "portable"
+    slowest_macs_per_second: Positive = 100_000
+
+    stack_bytes: Size = 0
+    stack_is_apart: bool = False
+    firmware_flash_bytes: Size = 0
+    firmware_ram_bytes: Size = 0
+    reserved_flash_bytes: Size = 0
+    reserved_ram_bytes: Size = 0
+    psram_bytes: Size = 0
+    bluetooth_ram_bytes: Size = 0
+    """What the Arduino core keeps out of `ram_bytes` for Bluetooth, and ESP-IDF by default does not."""
+    costs: Word = "qemu-m4"
+    code_scale: Factor = 1
+    cycles_per_instruction: Factor = 1.5
+    code_ram_step_bytes: Size = 0
+    max_array_bytes: Annotated[int, msgspec.Meta(ge=16)] | None = None
+
+    backends: tuple[Backend, ...] = ("native", "tflm", "nnom")
+    tflm_runtime: Word = "tflite-micro"
+    advice: str = ""
+    backend: Backend | None = None
+    runtime: Word | None = None
+    library: str | None = None
+
+    build: Build | None = None
+    platformio: Vendor | None = None
+    emulator: Emulator | None = None
+    twin: Twin | None = None
+    upload: Uploader = Uploader()
+    link: Link = Link()
+    uarts: tuple[Uart, ...] = ()
+    choices: dict[str, Choice] = msgspec.field(default_factory=dict)
+    port: str | None = None
+
+    def __post_init__(self) -> None:
+        if (self.build is None) == (self.platformio is None) and not self.is_python:
+            raise ValueError("it needs either [build] or [platformio]")
+        if self.emulator and (self.twin or self.platformio):
+            raise ValueError("a board with [emulator] needs [build], and has no [twin]")
+        if self.choices and not self.platformio:
+            raise ValueError("[choices] need [platformio]")
+
+    @property
+    def is_real(self) -> bool:
+        return self.emulator is None
+
+    @property
+    def is_native(self) -> bool:
+        return not self.is_python and self.backend in (None, "native")
+
+    @property
+    def is_python(self) -> bool:
+        return isinstance(self.emulator, Python)
+
+    @property
+    def seconds_per_instruction(self) -> float:
+        return self.cycles_per_instruction / self.clock_hz
+
+    @property
+    def uses_arduino(self) -> bool:
+        return self.build.framework == "arduino" if self.build else not self.is_python
+
+    @property
+    def build_tools(self) -> list[str]:
+        """PlatformIO brings a vendor's own."""
+        if self.build is None:
+            return []
+        cxx = re.sub(r"(gcc|cc)$", lambda m: "g++" if m[0] == "gcc" else "c++", self.build.compiler)
+        return [
+            self.build.compiler,
+            *[cxx] * (self.backend == "tflm"),
+            *["arduino-core-avr"] * self.uses_arduino,
+        ]
+
+    @property
+    def linker_symbols(self) -> dict[str, int]:
+        """What our own linker script needs."""
+        assert self.build is not None
+        return {
+            "MCS_FLASH_ORIGIN": self.build.flash_origin,
+            "MCS_FLASH_BYTES": self.flash_bytes,
+            "MCS_RAM_ORIGIN": self.build.ram_origin,
+            "MCS_RAM_BYTES": self.ram_bytes,
+            "MCS_STACK_BYTES": self.stack_bytes,
+        }
+
+    @property
+    def emulator_tools(self) -> list[str]:
+        if isinstance(self.emulator, Renode):
+            return ["renode"]
+        if isinstance(self.emulator, Simavr):
+            return ["cc", "libsimavr"]
+        return [self.emulator.program] if isinstance(self.emulator, Qemu) else []
+
+    def choosing(self, name: str) -> "Board":
+        """The other values of the same key, and so a second choice of it, go."""
+        choice, key, vendor = self.choices[name], name.partition("=")[0], self.platformio
+        assert vendor is not None
+        return msgspec.structs.replace(
+            self,
+            flash_bytes=choice.flash_bytes - self.reserved_flash_bytes
+            if choice.flash_bytes
+            else self.flash_bytes,
+            psram_bytes=choice.psram_bytes or self.psram_bytes,
+            platformio=Vendor(
+                vendor.platform,
+                vendor.board,
+                vendor.flags + choice.flags,
+                vendor.options | choice.options,
+            ),
+            choices={k: v for k, v in self.choices.items() if k.partition("=")[0] != key},
+        )
+
+    @property
+    def larger_flash_choice(self) -> str | None:
+        """The one to take when a model needs more flash."""
+        sizes = {name: each.flash_bytes for name, each in self.choices.items() if each.flash_bytes}
+        return max(sizes, key=sizes.__getitem__, default=None)

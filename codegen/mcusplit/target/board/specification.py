@@ -1,0 +1,108 @@
+"""Reads what follows --board: a name or a file, and settings such as `:flash=128K,reserve-ram=8K`."""
+
+import re
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from mcusplit.base.errors import InputError
+from mcusplit.target.board.backends import check_backend
+from mcusplit.target.board.description import Board
+from mcusplit.target.board.files import bundled_board, read_board
+
+SERIAL_PREFIX = "serial:"
+_SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
+# A Windows path has a colon of its own.
+_FILE_AND_SETTINGS = re.compile(r"(.*?\.toml)(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_MEMORIES = ("flash", "ram")
+_KEYS = (*_MEMORIES, "reserve-flash", "reserve-ram", "port", "serial", "backend", "runtime")
+
+
+def board_file(specification: str) -> Path | None:
+    """None for a bundled board."""
+    match = _FILE_AND_SETTINGS.fullmatch(specification)
+    return Path(match[1]) if match else None
+
+
+def load_board(specification: str) -> Board:
+    if match := _FILE_AND_SETTINGS.fullmatch(specification):
+        board, text = read_board(Path(match[1])), match[2] or ""
+    else:
+        name, _, text = specification.partition(":")
+        board = bundled_board(name)
+    settings: dict[str, str] = {}
+    for setting in filter(None, text.split(",")):
+        key, _, value = (part.strip() for part in setting.partition("="))
+        key = key.lower().replace("_", "-")
+        if key in settings:
+            raise InputError(f"{key} is given twice for {board.name}. Keep one.")
+        settings[key] = value
+    for key, value in settings.items():
+        if key not in _KEYS:
+            board = _choose(board, f"{key}={value}")
+    for memory in _MEMORIES:
+        board = _limit(board, memory, settings.get(memory), settings.get(f"reserve-{memory}"))
+    if "backend" in settings:
+        check_backend(settings["backend"])
+    board = replace(
+        board, **{key: settings[key] for key in ("backend", "runtime") if key in settings}
+    )
+    return _bind(board, settings.get("port"), settings.get("serial"))
+
+
+def parse_size(text: str) -> int | None:
+    match = re.fullmatch(r"([0-9]{1,12})\s*([KM]?)(?:i?B)?", text.strip(), re.IGNORECASE)
+    return int(match[1]) * _SIZE_UNITS[match[2].upper()] if match else None
+
+
+def _choose(board: Board, setting: str) -> Board:
+    for name in board.choices:
+        if name.lower() == setting.lower():
+            return board.choosing(name)
+    known = [*(f"{key}=" for key in _KEYS), *board.choices]
+    raise InputError(
+        f"Cannot read the board setting {setting!r}. Write it as {board.name}:flash=128K,ram=32K. "
+        f"This board takes: {', '.join(known)}."
+    )
+
+
+def _size(board: Board, key: str, text: str, least: int, most: int) -> int:
+    size_bytes = parse_size(text)
+    if size_bytes is None:
+        raise InputError(
+            f"Cannot read the size in {key}={text}. Write it as {board.name}:{key}=32K."
+        )
+    if not least <= size_bytes <= most:
+        raise InputError(
+            f"{key}={text} is out of range for {board.name}. Give a size from {least} to {most:,}."
+        )
+    return size_bytes
+
+
+def _limit(board: Board, memory: str, limit: str | None, reserve: str | None) -> Board:
+    size_bytes, reserved_bytes = getattr(board, f"{memory}_bytes"), 0
+    if limit is not None:
+        size_bytes = _size(board, memory, limit, 1, size_bytes)
+        if memory == "flash":  # A stated limit is never outgrown.
+            board = replace(
+                board, choices={k: v for k, v in board.choices.items() if not v.flash_bytes}
+            )
+        else:
+            board = replace(board, bluetooth_ram_bytes=0)
+    if reserve is not None:
+        reserved_bytes = _size(board, f"reserve-{memory}", reserve, 0, size_bytes - 1)
+    return replace(
+        board,
+        **{
+            f"{memory}_bytes": size_bytes - reserved_bytes,
+            f"reserved_{memory}_bytes": getattr(board, f"reserved_{memory}_bytes") + reserved_bytes,
+        },
+    )
+
+
+def _bind(board: Board, port: str | None, serial: str | None) -> Board:
+    if port is None and serial is None:
+        return board
+    if bool(port) == bool(serial):
+        raise InputError(f"Give {board.name} either port=PORT or serial=NUMBER.")
+    return replace(board, port=port or f"{SERIAL_PREFIX}{serial}")
