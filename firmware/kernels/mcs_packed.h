@@ -100,7 +100,14 @@ MCS_SHARED void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights,
     mcs_triple_tiles(chunk, weights, totals, tiles, MCS_PACKED_LANES);
 }
 
-#if defined(__ARM_ARCH_6M__) && defined(__GNUC__)
+/* A library that was generated for another core comes without the assembly. */
+#if defined(__ARM_ARCH_6M__) && defined(__GNUC__) && defined(__has_include)
+#if __has_include("mcs_armv6m.h")
+#define MCS_HAS_ARMV6M_LOOPS
+#endif
+#endif
+
+#ifdef MCS_HAS_ARMV6M_LOOPS
 #include "mcs_armv6m.h"
 #else
 MCS_SHARED void mcs_triple_ones(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,

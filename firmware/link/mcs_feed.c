@@ -1,8 +1,8 @@
-/* Gets a streamed input from the host while the inference runs. See docs/link.md. */
+#include "mcs_feed.h"
+
 #include <string.h>
 
 #include "mcs_protocol.h"
-#include "mcs_server.h"
 
 /* After this much silence the host is taken to have gone, where there is a clock to tell. */
 #define PATIENCE_US UINT32_C(10000000)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "mcs_feed.h"
 #include "mcs_protocol.h"
 #include "mcs_trace.h"
 
@@ -10,22 +11,6 @@
 #else
 #define BUILD_TRAITS 0
 #endif
-
-static void send(const mcs_wire_t *wire, uint8_t *bytes, size_t length) {
-    if (wire->write != NULL) {
-        mcs_frame_send(bytes, length, wire->write, wire->context);
-    }
-}
-
-/* `bytes` is the buffer of the frame that has just ended; the other may be filling. */
-MCS_ONCE void mcs_server_reply(mcs_server_t *server, uint8_t *bytes, uint8_t kind,
-                               size_t payload_bytes) {
-    bytes[DESTINATION] = server->peer;
-    bytes[SOURCE] = server->config.address;
-    bytes[KIND] = kind;
-    bytes[SEQUENCE] = server->sequence;
-    send(&server->config.back, bytes, HEADER_BYTES + payload_bytes);
-}
 
 static void reply_result(mcs_server_t *server, uint8_t *bytes, size_t payload_bytes) {
     if (server->push.is_active) {
@@ -44,17 +29,6 @@ static void reply_faulted(mcs_server_t *server) {
     mcs_frame_put(server->back.bytes + HEADER_BYTES, 4, server->fault_address);
     mcs_frame_put(server->back.bytes + HEADER_BYTES + 4, 4, server->fault_cause);
     mcs_server_reply(server, server->back.bytes, FAULTED, 8);
-}
-
-MCS_ONCE uint32_t mcs_server_lap(mcs_server_t *server) {
-    const mcs_server_config_t *config = &server->config;
-    if (config->microseconds != NULL) {
-        const uint32_t elapsed_us =
-            config->microseconds(config->back.context) - server->lap_start_us;
-        server->lap_start_us += elapsed_us;
-        return elapsed_us;
-    }
-    return config->lap_ticks ? config->lap_ticks(config->back.context) : 0;
 }
 
 static void start_inputs(mcs_server_t *server, uint16_t group) {
@@ -193,7 +167,7 @@ static void push_chunk(mcs_server_t *server, uint8_t *bytes) {
     mcs_frame_put(bytes + HEADER_BYTES + 2, 2, push->index);
     mcs_frame_put(bytes + HEADER_BYTES + 4, 4, push->offset);
     mcs_copy_bytes(bytes + HEADER_BYTES + PLACE_BYTES, push->data + push->offset, push->count);
-    send(&server->config.onward, bytes, HEADER_BYTES + PLACE_BYTES + (size_t)push->count);
+    mcs_wire_send(&server->config.onward, bytes, HEADER_BYTES + PLACE_BYTES + (size_t)push->count);
 }
 
 static uint8_t start_push(mcs_server_t *server, const uint8_t *payload, size_t length) {
@@ -342,7 +316,7 @@ MCS_ONCE void mcs_server_receive(mcs_server_t *server, uint8_t byte) {
         return;
     }
     if (goes_onward(server, bytes, length)) {
-        send(&server->config.onward, bytes, length);
+        mcs_wire_send(&server->config.onward, bytes, length);
         return;
     }
     const bool is_repeat = bytes[SOURCE] == server->peer && bytes[SEQUENCE] == server->sequence &&
@@ -371,7 +345,7 @@ MCS_ONCE void mcs_server_receive_onward(mcs_server_t *server, uint8_t byte) {
         return;
     }
     if (bytes[DESTINATION] != server->config.address) {
-        send(&server->config.back, bytes, length);
+        mcs_wire_send(&server->config.back, bytes, length);
         return;
     }
     if (!push->is_active || bytes[SOURCE] != push->address || bytes[SEQUENCE] != push->sequence) {

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #ifdef MCS_TRACE
+#include "mcs_feed.h"
 #include "mcs_protocol.h"
 
 /* How much stack is painted. It must be free when the link is polled. */

@@ -4,7 +4,7 @@
 #define MCS_TRACE_H
 
 #ifdef MCS_TRACE
-#include "mcs_server.h"
+#include "mcs_reply.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -72,3 +72,18 @@ def test_a_plan_that_cannot_be_trusted_is_refused(change, message, model, tmp_pa
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=message):
         read_plan(tmp_path / "out")
+
+
+@pytest.mark.parametrize("form", [None, "arduino"])
+def test_only_what_is_used_is_written(form, model, tmp_path):
+    def names(board):
+        plan = mcusplit.generate(model, [board], tmp_path / board, form=form, verify=False).plan
+        return {path.rpartition("/")[2] for path in plan.files}
+
+    on_m4, on_avr, on_xtensa = map(names, ("nucleo_f446re", "megaatmega2560", "esp32dev"))
+    documented = {"mcusplit.h", "mcs_values.h", "mcs_selftest.h", "mcs_arduino.h", "mcs_stream.h"}
+    assert documented <= on_m4 & on_avr & on_xtensa
+    assert {"mcs_lstm.h", "mcs_helium.h", "riscv.c", "mcs_network.c"}.isdisjoint(on_m4 | on_avr)
+    assert {"mcs_conv_dsp.h"} <= on_m4 - on_avr - on_xtensa
+    assert {"mcs_avr.h"} <= on_avr - on_m4 - on_xtensa
+    assert {"mcs_armv6m.h", "cortex_m.c"}.isdisjoint(on_xtensa)

@@ -1,11 +1,10 @@
 """Renders a device's model as a library that builds without mcusplit."""
 
-import re
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mcusplit.base import resources
+from mcusplit.compiler.emit import firmware
 from mcusplit.compiler.emit.groups import tflite_files
 from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
 from mcusplit.compiler.emit.plans import Project, with_models
@@ -90,11 +89,12 @@ def render_library(
         sources |= render_helpers(
             graph, converted.format.preprocessing, naming, is_streamed=placement.goal.stream_input
         )
-        sources |= {
-            path.name: path.read_bytes() for path in sorted(resources.FIRMWARE.glob("link/*.c"))
-        }
+        sources |= firmware.link_sources(sources, name)
         sources[f"{name}_link.h"] = render("link.h", name=name, device=plan).encode()
-        sources |= _headers_for(sources, arduino=form in ("arduino", "platformio"))
+        for_arduino = firmware.ARDUINO_HEADERS if form in ("arduino", "platformio") else ()
+        sources |= firmware.headers_for(
+            sources, [*firmware.USER_HEADERS, *for_arduino], [plan.board]
+        )
         group_id, group = next(iter(device.graphs.items()))
         values = {
             "name": name,
@@ -115,20 +115,3 @@ def render_library(
         folder = f"{plan.name}/" * (len(rendered) > 1)
         files |= {folder + path: content for path, content in own.items()}
     return with_models(replace(whole, library=form), converted, files)
-
-
-def _headers_for(sources: dict[str, bytes], *, arduino: bool) -> dict[str, bytes]:
-    """Only those that are used, so that two libraries in one program bring little twice."""
-    known = {path.name: path for path in resources.FIRMWARE.rglob("mc*.h")}
-    headers: dict[str, bytes] = {}
-    texts = [
-        b'#include "mcs_values.h" #include "mcs_selftest.h"',
-        b'#include "mcs_arduino.h" #include "mcs_stream.h"' * arduino,
-        *sources.values(),
-    ]
-    while texts:
-        for included in map(bytes.decode, re.findall(rb'#include "(\w+\.h)"', texts.pop())):
-            if included in known and included not in headers:
-                headers[included] = known[included].read_bytes()
-                texts.append(headers[included])
-    return dict(sorted(headers.items()))

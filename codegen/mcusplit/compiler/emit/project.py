@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 
 from mcusplit.base import resources
+from mcusplit.compiler.emit import firmware
 from mcusplit.compiler.emit.groups import tflite_files
 from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
 from mcusplit.compiler.emit.plans import Project, with_models
@@ -21,7 +22,7 @@ from mcusplit.target.plan import (
     Plan,
 )
 
-RUNTIME_FOLDERS = ("include", "kernels", "link", "platformio", "ports")
+DOCUMENTED_HEADERS = (*firmware.USER_HEADERS, *firmware.ARDUINO_HEADERS, "mcs_port.h")
 MOST_PAINTED_BYTES = 4096
 
 
@@ -29,7 +30,7 @@ def render_project(
     placement: Placement, converted: Converted, naming: Naming, source_files: Mapping[str, bytes]
 ) -> Project:
     name = naming.prefix
-    files = _runtime_files() | tflite_files(placement.groups) | dict(source_files)
+    files = tflite_files(placement.groups) | dict(source_files)
     files[".gitignore"] = b".pio/\n"
     helpers = render_helpers(
         placement.graph,
@@ -52,6 +53,12 @@ def render_project(
     files |= _renode_files(plan, devices)
     for board in (device.board for device in devices if device.board.runtime):
         files |= _runtime_dependency(board)
+    boards = [device.board for device in (*devices, *twins.values())]
+    files |= {f"src/link/{path}": text for path, text in firmware.link_sources(files, name).items()}
+    for board in (board for board in boards if board.build):
+        files |= _local_platform(board)
+    headers = firmware.headers_for(files, DOCUMENTED_HEADERS, boards)
+    files |= {f"include/{path}": text for path, text in headers.items()}
     own = [(device.name, device) for device in devices]
     traces = [(folder, plan.traced(device)) for folder, device in (*own, *twins.items())]
     configurations = {"platformio.ini": own, TWINS_FILE: list(twins.items()), TRACES_FILE: traces}
@@ -110,19 +117,19 @@ def _runtime_dependency(board: Board) -> dict[str, bytes]:
     return files
 
 
-def _runtime_files() -> dict[str, bytes]:
-    files = {}
-    for path in sorted(resources.FIRMWARE.rglob("*.*")):
-        top, *rest = path.relative_to(resources.FIRMWARE).parts
-        if top not in RUNTIME_FOLDERS or path.suffix == ".pyc":
-            continue
-        if top == "platformio":
-            files["/".join(rest)] = path.read_bytes()
-        elif path.suffix == ".h":
-            files[f"include/{path.name}"] = path.read_bytes()
-        else:
-            files[f"src/{top}/{path.name}"] = path.read_bytes()
-    return files
+def _local_platform(board: Board) -> dict[str, bytes]:
+    """What builds the board with a compiler on PATH."""
+    assert board.build is not None
+    platform = ["platform/platform.json", "platform/builder/main.py"]
+    platform += ["tool-scons/package.json", "tool-scons/scons.py"]
+    if board.uses_arduino:
+        platform += ["platform/builder/arduino.py", "platform/no_model.cpp"]
+        ports = [board.build.linker_script]
+    else:
+        platform += ["platform/no_model.c"]
+        ports = ["serve.c", *board.build.port_sources, board.build.linker_script]
+    files = {path: firmware.read(f"platformio/{path}") for path in platform}
+    return files | {f"src/ports/{name}": firmware.read(f"ports/{name}") for name in ports if name}
 
 
 def _board_manifest(device: DevicePlan) -> bytes:
