@@ -38,7 +38,7 @@ benchmark: setup
 	$(BIN)/python benchmarks/run.py
 
 costs: setup-dev
-	PYTHONPATH=tests $(BIN)/python scripts/fit_costs.py
+	PATH="/usr/lib/ccache:$$PATH" PYTHONPATH=tests $(BIN)/python scripts/fit_costs.py
 
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate pyproject.toml
 lock:

@@ -2,7 +2,8 @@
 
 import re
 import subprocess
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
@@ -10,20 +11,19 @@ from typing import cast
 
 import mcusplit
 from mcusplit.base import resources
-from mcusplit.base.progress import no_progress
-from mcusplit.compiler.backends import DeviceMaker, ScheduledDevice, Tuning
-from mcusplit.compiler.costs.terms import Terms, variant
-from mcusplit.compiler.emit.native import SourceNames
-from mcusplit.compiler.kernels import Kernel, Routine, Step
+from mcusplit.compiler.backends import DeviceMaker, Tuning
+from mcusplit.compiler.backends.scheduled import ScheduledDevice
+from mcusplit.compiler.backends.source_names import SourceNames
+from mcusplit.compiler.kernels import Function, Kernel, Routine, Terms
 from mcusplit.device.link import connect
 from mcusplit.ir.graph import Graph, all_cuts, split
 from mcusplit.ir.ops import Reference
-from mcusplit.model.compression import Compressing, Target, compress_weights
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.samples import seeded_samples
 from mcusplit.target.board import Board, Qemu, load_board
 from mcusplit.target.plan import Plan
+from support.cost_corpus import Sample, compressed
 
 # The timers are coarse, so shorter runs say little.
 FEWEST_INSTRUCTIONS = 400
@@ -39,14 +39,14 @@ Symbols = dict[str, tuple[int, int]]
 
 @dataclass
 class Measurements:
-    kernel_bytes: dict[Kernel, int] = field(default_factory=dict)
+    function_bytes: dict[Function, int] = field(default_factory=dict)
     routine_bytes: dict[Routine, int] = field(default_factory=dict)
     helpers: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By variant."""
     helper_bytes: Symbols = field(default_factory=dict)
     interfaces: list[tuple[Terms, float]] = field(default_factory=list)
-    work: dict[str, list[tuple[list[Step], float]]] = field(
-        default_factory=lambda: defaultdict(list)
-    )
+    times: list[tuple[Kernel, Terms, float]] = field(default_factory=list)
+    """A kernel of the one variant that a group ran, the group's work, and its instructions."""
 
 
 def tool(board: Board, name: str, *arguments: str | Path) -> str:
@@ -72,26 +72,35 @@ def symbols(board: Board, elf: Path) -> Symbols:
         size = gap if gap < stated + 1024 and following is not row else stated
         name, kind = original_name(row[-1]), row[-2].lower()
         flash_bytes, ram_bytes = found.get(name, (0, 0))
-        found[name] = flash_bytes + size * (kind != "b"), ram_bytes + size * (kind in "db")
+        found[name] = (
+            flash_bytes + (0 if kind == "b" else size),
+            ram_bytes + (size if kind in "db" else 0),
+        )
     return found
 
 
-def measure_model(
-    path: Path,
+def measure_sample(
+    sample: Sample,
     board_name: str,
+    wanted: Collection[type[Kernel]],
+    folder: Path,
     found: Measurements,
-    *,
-    per_layer: bool,
-    bits: int | None,
-    tuning: Tuning,
 ) -> None:
-    if bits:
-        graph = compress_weights(
-            load_model(path).graph, Compressing(bits), Target(None, None), None, no_progress
+    """A sample with none of the wanted kernels is not built."""
+    path, out = sample.net.save(folder), folder / "out"
+    if sample.bits:
+        path.write_bytes(
+            write_tflite(compressed(load_model(path).graph, sample.bits), lut="metadata")
         )
-        path.write_bytes(write_tflite(graph, lut="metadata"))
-    graph, board, out = load_model(path).graph, load_board(board_name), path.with_name("out")
-    cuts = [cut.after for cut in all_cuts(graph)] * per_layer
+    graph, board = load_model(path).graph, load_board(board_name)
+    tuning = Tuning(
+        optimize="ram" if sample.is_fused else "speed", stream_input=sample.is_fused, prune=False
+    )
+    cuts = [cut.after for cut in all_cuts(graph)] if sample.per_layer else []
+    groups = dict(enumerate(split(graph, cuts)))
+    device = cast(ScheduledDevice, DeviceMaker(graph, tuning).device(board, groups))
+    if not any(type(step.kernel) in wanted for step in device.steps()):
+        return
     try:
         plan = mcusplit.generate(
             path, [board_name], out, split_at=cuts, state="keep", **vars(tuning)
@@ -100,19 +109,14 @@ def measure_model(
     except mcusplit.DoesNotFitError:
         return
     assert image.elf and image.model_flash_bytes  # noqa: PT018
-    groups = dict(enumerate(split(graph, cuts)))
-    maker = DeviceMaker(graph, tuning)
-    device = cast(ScheduledDevice, maker.device(plan.devices[0].board, groups))
     names, sizes = SourceNames(device, device.steps()), symbols(board, image.elf)
-    kernels = {
-        kernel: sizes[name][0] for kernel, name in names.kernels.items() if sizes.get(name, (0,))[0]
-    }
+    kernels = {x: sizes[name][0] for x, name in names.functions.items() if sizes.get(name, (0,))[0]}
     routines = {
         routine: sizes[name][0] for routine, name in names.routines.items() if name in sizes
     }
-    found.kernel_bytes |= kernels
+    found.function_bytes |= kernels
     found.routine_bytes |= routines
-    helpers = _find_helpers(board, image.elf, names.kernels, found)
+    helpers = _find_helpers(board, image.elf, names.functions, found)
     steps = list(device.steps())
     tensors = [tensor for group in groups.values() for tensor in (*group.inputs, *group.outputs)]
     terms: Terms = {
@@ -127,12 +131,12 @@ def measure_model(
     explained += sum(sizes[name][0] for name in helpers if name in sizes)
     if tuning.optimize == "speed":
         found.interfaces.append((terms, image.model_flash_bytes - explained))
-    if per_layer:
+    if sample.per_layer:
         _time_groups(out, plan, graph, device, found)
 
 
 def _find_helpers(
-    board: Board, elf: Path, kernels: dict[Kernel, str], found: Measurements
+    board: Board, elf: Path, functions: dict[Function, str], found: Measurements
 ) -> set[str]:
     """Links each variant's kernels alone, to see what comes with them."""
     assert board.build is not None
@@ -147,11 +151,13 @@ def _find_helpers(
         "yield_context",
         "mcs_row_source",
     }
-    variants: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for kernel, name in kernels.items():
-        variants[kernel.name, variant(kernel)] += [c for c in clones if original_name(c) == name]
+    variants: dict[str, list[str]] = defaultdict(list)
+    for function, name in functions.items():
+        variants[function.kernel.variant] += [c for c in clones if original_name(c) == name]
+    routines = {routine.template for function in functions for routine in function.kernel.routines}
+    own_prefixes = ("mcs_layer_", "mcs_state_", *(f"mcs_{template}_" for template in routines))
     everything = set()
-    for keys, roots in variants.items():
+    for variant, roots in variants.items():
         flags = [*board.build.cpu_flags, "-nostartfiles", "-Wl,--gc-sections,-e,0"]
         flags += [flag for flag in board.build.link_flags if "specs" in flag]
         flags += [f"-Wl,-u,{root}" for root in roots]
@@ -170,15 +176,13 @@ def _find_helpers(
                 linked,
             )
         for name, (flash_bytes, ram_bytes) in symbols(board, linked).items() if roots else ():
-            is_own = name.startswith(("mcs_layer_", "mcs_dsp_", "mcs_helium_", "mcs_state_"))
+            is_own = name.startswith(own_prefixes)
             if (flash_bytes or ram_bytes) and name not in present and not is_own:
                 found.helper_bytes[name] = max(
                     found.helper_bytes.get(name, (0, 0)), (flash_bytes, ram_bytes)
                 )
                 everything.add(name)
-                for key in keys:
-                    found.helpers[key].add(name)
-        found.helpers.setdefault(keys[1], set())
+                found.helpers[variant].add(name)
     return everything
 
 
@@ -197,13 +201,14 @@ def _time_groups(
         (session,) = sessions.values()
         for id, schedule in device.groups.items():
             steps = [step for step in schedule.steps if not step.kernel.is_check]
-            if len({variant(step.kernel) for step in steps}) != 1:
+            if len({step.kernel.variant for step in steps}) != 1:
                 continue
             count = (
                 per_tick
                 * session.infer(plan.groups[id], [values[t] for t in schedule.graph.inputs]).ticks
             )
-            for key in (steps[0].kernel.name, variant(steps[0].kernel)) * (
-                count >= FEWEST_INSTRUCTIONS
-            ):
-                found.work[key].append((steps, count))
+            work = Counter[str]()
+            for step in steps:
+                work.update(step.kernel.work(step.rows))
+            if count >= FEWEST_INSTRUCTIONS:
+                found.times.append((steps[0].kernel, dict(work), count))

@@ -1,126 +1,85 @@
 """Fits the planner's cost model. Run it again whenever a kernel or a compiler changes:
 
-    PYTHONPATH=tests python scripts/fit_costs.py [BOARD]...
+    PYTHONPATH=tests python scripts/fit_costs.py [--family F]... [--core C]...
 
-It builds and runs the seeded corpus in tests/support/cost_corpus.py on each emulated core.
+It builds and runs the seeded corpus in tests/support/cost_corpus.py on each emulated core that has
+those kernels. With no --family, it fits those whose fits are missing or stale.
 """
 
-import sys
 import tempfile
-from collections import Counter, defaultdict
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from unittest import mock
 
+import click
 import msgspec
-import numpy as np
-from cost_measurements import Measurements, measure_model
+from cost_measurements import Measurements, measure_sample
+from cost_regression import fit_family
 
-from mcusplit.compiler.backends import Tuning
-from mcusplit.compiler.costs.model import FITTED, Fitted, SizeFit
-from mcusplit.compiler.costs.terms import Terms, size_terms, variant
-from mcusplit.compiler.costs.work import work_terms
-from mcusplit.compiler.kernels import Kernel, Step
-from mcusplit.ir.graph import Array
-from support.cost_corpus import corpus, fused_corpus
-
-RIDGE = 2.0
-SMALLEST_LOGARITHM = 0.002
-FEWEST_SAMPLES = 3
+from mcusplit.compiler.costs.fits import FamilyFit, InterfaceFit, KernelFit, VariantFit, fit_path
+from mcusplit.compiler.kernels import Family, family_named
+from mcusplit.target.board import known_boards, load_board
+from support.cost_corpus import corpus, short_corpus
+from support.cost_digest import family_digest
+from support.environment import edited_board
 
 
-def matrix(rows: Sequence[Terms]) -> tuple[list[str], Array]:
-    names = sorted({name for row in rows for name in row})
-    return names, np.array([[row.get(name, 0) for name in names] for row in rows], np.float64)
+def is_current(family: Family, core: str) -> bool:
+    path = fit_path(family.name, core)
+    digest = path.exists() and msgspec.toml.decode(path.read_bytes(), type=FamilyFit).digest
+    return bool(digest == family_digest(family))
 
 
-def fit_rates(samples: Sequence[tuple[Terms, float]]) -> tuple[Terms, float]:
-    """Rates of zero or more with the least relative error, and that error."""
-    names, counts = matrix([terms for terms, _ in samples])
-    totals = np.array([total for _, total in samples])
-    scaled, rates = counts / totals[:, None], np.zeros(len(names))
-    gram, target = scaled.T @ scaled, scaled.sum(0)
-    for _ in range(2000):  # Coordinate descent, which keeps each rate in bounds.
-        for i in np.flatnonzero(gram.diagonal()):
-            rates[i] = max(0, rates[i] + (target[i] - gram[i] @ rates) / gram[i, i])
-    error = float(np.sqrt(np.mean((scaled @ rates - 1) ** 2)))
-    return {name: round(float(rate), 3) for name, rate in zip(names, rates, strict=True)}, error
+def provisional_fit(name: str, core: str) -> FamilyFit:
+    """Building needs a plan and so some costs, which a new kernel lacks. No earlier fit is used."""
+    anything = KernelFit({"always": 5}, {"": VariantFit(0)}, {"calls": 1})
+    kernels = {kernel.name: anything for kernel in family_named(name).kernels}
+    return FamilyFit("", kernels, interface=InterfaceFit(0, 0, 0, 0, 0, 0, 0))
 
 
-def fit_sizes(sizes: dict[Kernel, int]) -> SizeFit:
-    """Ridge regression on the logarithm, as the loops that are kept multiply one another."""
-    names, facts = matrix([dict.fromkeys(size_terms(kernel), 1.0) for kernel in sizes])
-    variants = np.array([variant(kernel) for kernel in sizes])
-    penalties = [1e-6 if name == "always" else 0.1 if name in variants else RIDGE for name in names]
-    solver = np.linalg.solve(facts.T @ facts + np.diag(penalties), facts.T)
-    logarithms = np.log(list(sizes.values()))
-    weights = solver @ logarithms
-    leverages = np.einsum("ij,ji->i", facts, solver)
-    left_out_errors = (logarithms - facts @ weights) / np.maximum(1 - leverages, 0.05)
-
-    def deviation(name: str) -> float:
-        own = left_out_errors[variants == name]
-        errors = own if len(own) >= FEWEST_SAMPLES else left_out_errors
-        return round(float(np.sqrt(np.mean(errors**2))), 3)
-
-    return SizeFit(
-        {
-            n: round(float(w), 3)
-            for n, w in zip(names, weights, strict=True)
-            if abs(w) > SMALLEST_LOGARITHM
-        },
-        {str(name): deviation(name) for name in sorted(set(variants))},
-    )
-
-
-def summed_terms(steps: Sequence[Step]) -> Terms:
-    terms: Counter[str] = Counter()
-    for step in steps:
-        terms.update(work_terms(step))
-    return dict(terms)
-
-
-def fit(found: Measurements) -> Fitted:
-    kernels: dict[str, dict[Kernel, int]] = defaultdict(dict)
-    for kernel, size in found.kernel_bytes.items():
-        kernels[kernel.name][kernel] = size
-    work = {
-        name: fit_rates([(summed_terms(steps), count) for steps, count in samples])
-        for name, samples in sorted(found.work.items())
-    }
-    for name, (_, error) in work.items():
-        if len(found.work[name]) >= 20:
-            print(f"  {name}: {len(found.work[name])} layers, instructions off by {error:.1%}")
-    interface, deviation = fit_rates(found.interfaces)
-    ratios = [size / routine.code_bytes for routine, size in found.routine_bytes.items()]
-    return Fitted(
-        {name: fit_sizes(sizes) for name, sizes in sorted(kernels.items())},
-        {name: {k: v for k, v in rates.items() if v} for name, (rates, _) in work.items()},
-        {name: sorted(symbols) for name, symbols in sorted(found.helpers.items())},
-        dict(sorted(found.helper_bytes.items())),
-        round(float(np.quantile(ratios, 0.9)), 3) if ratios else 1,
-        interface,
-        round(deviation, 3),
-    )
-
-
-def measure(board: str) -> Measurements:
-    found, plain = Measurements(), Tuning(prune=False)
+@mock.patch("mcusplit.compiler.costs.model.load_fit", provisional_fit)
+def measure(core: str, families: Sequence[Family]) -> Measurements:
+    """With the core's best kernels, and then a few models with each of the others in their place."""
+    found, best = Measurements(), load_board(core).kernels
     with tempfile.TemporaryDirectory() as scratch:
-        for net, per_layer, bits in corpus():
-            path = net.save(Path(scratch))
-            measure_model(path, board, found, per_layer=per_layer, bits=bits, tuning=plain)
-        for net, bits in fused_corpus():
-            tuning = Tuning(optimize="ram", stream_input=True, prune=False)
-            measure_model(
-                net.save(Path(scratch)), board, found, per_layer=False, bits=bits, tuning=tuning
-            )
+        wanted = [kernel for family in families for kernel in family.kernels]
+        for sample in corpus():
+            measure_sample(sample, core, wanted, Path(scratch), found)
+        for family in (each for each in families if each.name != best):
+            lines = (f'kernels = "{name}"' for name in (best, family.name))
+            board = edited_board(core, Path(scratch), tuple(lines))
+            for sample in short_corpus():
+                measure_sample(sample, board, family.kernels, Path(scratch), found)
     return found
 
 
-def main() -> None:
-    for board in sys.argv[1:] or sorted(path.stem for path in FITTED.glob("*.json")):
-        print(board, flush=True)
-        (FITTED / f"{board}.json").write_bytes(msgspec.json.encode(fit(measure(board))) + b"\n")
+def fit_core(core: str, names: Sequence[str]) -> str:
+    families = [family_named(name) for name in names]
+    found = measure(core, families)
+    for family in families:
+        path = fit_path(family.name, core)
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(msgspec.toml.encode(fit_family(family, found)))
+    return f"Fitted {', '.join(names)} on {core}."
+
+
+@click.command(help=__doc__)
+@click.option("--family", "families", multiple=True)
+@click.option("--core", "cores", multiple=True)
+def main(families: Sequence[str], cores: Sequence[str]) -> None:
+    chains = {b.name: family_named(b.kernels).chain for b in known_boards() if b.costs == b.name}
+    jobs = {
+        core: [
+            x.name for x in chain if (x.name in families if families else not is_current(x, core))
+        ]
+        for core, chain in chains.items()
+        if core in cores or not cores
+    }
+    jobs = {core: names for core, names in jobs.items() if names}
+    with ProcessPoolExecutor() as pool:
+        for line in pool.map(fit_core, jobs, jobs.values()):
+            print(line, flush=True)
 
 
 if __name__ == "__main__":

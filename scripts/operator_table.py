@@ -4,7 +4,7 @@ import re
 import sys
 from pathlib import Path
 
-from mcusplit.compiler.kernels.dsp import TUNED_OPERATORS
+from mcusplit.compiler.kernels.lowering import TUNED_OPERATORS
 from mcusplit.ir.ops import OPERATORS
 from mcusplit.ir.ops.registry import LITERT, NUMPY, TFLM
 
@@ -15,7 +15,7 @@ CELLS = {TFLM: "TFLM", LITERT: "LiteRT", NUMPY: "NumPy", None: ""}
 def main() -> None:
     rows = ["| Operator | native float32 | native int8 | native int16 |", "|---|---|---|---|"]
     for name, operator in OPERATORS.items():
-        int8 = CELLS[operator.int8] + ", DSP" * (name in TUNED_OPERATORS)
+        int8 = CELLS[operator.int8] + (", DSP" if name in TUNED_OPERATORS else "")
         rows.append(f"| {name} | {CELLS[operator.float32]} | {int8} | {CELLS[operator.int16]} |")
     old = PAGE.read_text(encoding="utf-8")
     new = re.sub(

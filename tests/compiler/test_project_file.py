@@ -1,4 +1,4 @@
-"""mcusplit.base.toml, as the commands use it."""
+"""mcusplit.toml, as the commands use it."""
 
 import numpy as np
 import pytest

@@ -1,7 +1,13 @@
 """Seeded layers and networks of the kinds that real models have, for fitting and checking costs."""
 
+import functools
+from itertools import islice
+from typing import NamedTuple
+
 import numpy as np
 
+from mcusplit.base.progress import no_progress
+from mcusplit.model.compression import Compressing, Target, compress_weights
 from support.builder import NONE, RELU, RELU6, SAME, VALID, Builder
 from support.random_graphs import TYPES, operators_for, sweep
 
@@ -76,13 +82,52 @@ def common_network(seed):
     return net
 
 
+class Sample(NamedTuple):
+    net: Builder
+    per_layer: bool
+    """Whether every layer is a group, so that each is timed."""
+    bits: int | None = None
+    is_fused: bool = False
+
+
 def corpus():
-    """Each model, whether to make every layer a group, and the bits to compress it to."""
-    yield from ((net, per_layer, None) for net, per_layer in plain_corpus())
+    yield from (Sample(*each) for each in plain_corpus())
     for seed, bits in enumerate((4, 4, 4, 4, 2, 3, 5, 6), 50):
-        yield common_layers(seed, TYPES[0]), True, bits
-    yield common_layers(60, TYPES[1]), True, 4
-    yield from ((wide_layers(seed), True, None) for seed in range(90, 93))
+        yield Sample(common_layers(seed, TYPES[0]), True, bits)
+    yield Sample(common_layers(60, TYPES[1]), True, 4)
+    yield from (Sample(wide_layers(seed), True) for seed in range(90, 93))
+    yield from (Sample(net, False, bits, True) for net, bits in fused_corpus())
+
+
+def short_corpus():
+    """For kernels that a core runs only where its best ones do not suit."""
+    yield from (Sample(common_layers(seed, TYPES[0]), True) for seed in range(5))
+    yield from (
+        Sample(common_layers(seed, TYPES[0]), True, bits) for seed, bits in ((50, 4), (55, 3))
+    )
+    yield Sample(wide_layers(90), True)
+    yield from (Sample(net, False, bits, True) for net, bits in islice(fused_corpus(), 1, 3))
+
+
+def compressed(graph, bits):
+    return compress_weights(graph, Compressing(bits), Target(None, None), None, no_progress)
+
+
+@functools.cache
+def probe_graphs():
+    """A few layers for every kernel. New operators leave them as they are."""
+    net = Builder(dtype=TYPES[0])
+    for name in (
+        "GATHER",
+        "MEAN",
+        "RESIZE_BILINEAR",
+        "SOFTMAX",
+        "TANH",
+        "TRANSPOSE",
+        "BATCH_MATMUL",
+    ):
+        sweep(net, name, 2)
+    return net.graph(), common_layers(0, TYPES[0]).graph(), compressed(wide_layers(90).graph(), 4)
 
 
 def wide_layers(seed):
@@ -103,7 +148,7 @@ def wide_layers(seed):
 def start_at_lowest(tensor):
     """As converters quantise what a ReLU gives."""
     tensor.quantization.zero_points.flags.writeable = True
-    tensor.quantization.zero_points[:] = -128 * (tensor.dtype == np.int8)
+    tensor.quantization.zero_points[:] = -128 if tensor.dtype == np.int8 else 0
 
 
 def fused_corpus():

@@ -8,7 +8,7 @@ import numpy as np
 
 import mcusplit
 from mcusplit.base import resources
-from mcusplit.compiler.emit.c_syntax import c_values
+from mcusplit.compiler.rendering.c_syntax import c_values
 from mcusplit.ir.graph import FLOAT32, INT8
 from mcusplit.model.frontends import load_model
 from mcusplit.model.samples import seeded_samples

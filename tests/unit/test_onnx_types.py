@@ -217,6 +217,21 @@ def test_a_refusal_inside_a_function_names_the_call(tmp_path):
         generated(net, tmp_path)
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        """(float[3] x) => (seq(float[]) y)
+        { n = Constant<value_ints=[1, 2]>() a = Neg(x) y = SplitToSequence(a, n) }""",
+        """(float[1, 2] x) => (seq(map(int64, float)) y)
+        { p = Softmax(x) a = Neg(p) y = ai.onnx.ml.ZipMap<classlabels_int64s=[1, 2]>(a) }""",
+        "(float[30] x) => (float[30] y) { a = Neg(x) b = Log(a) y = Abs(b) }",
+    ],
+)
+def test_split_compares_sequences_maps_and_nan(text, tmp_path):
+    (check,) = mcusplit.split(model(text), tmp_path / "groups", parts=2).checks
+    assert check.ok
+
+
 def test_a_constant_output_goes_with_the_last_group():
     parts = mcusplit.segment(model(REFUSED["output 'c' is a constant"]))
     assert [each.tolist() for each in parts(np.float32([-1, 0, 2]))] == [[0, 0, 2], 1]

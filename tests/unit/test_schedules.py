@@ -51,8 +51,9 @@ def with_stage(schedule, change):
 
 def with_output_rows(change):
     def changed(stage):
-        table = Constant.of(change(stage.step.places[0].values))
-        return {"step": replace(stage.step, places={**stage.step.places, 0: table})}
+        (output, rows), *others = stage.step.row_tables.items()
+        tables = dict([(output, Constant.of(change(rows.values))), *others])
+        return {"step": replace(stage.step, row_tables=tables)}
 
     return changed
 

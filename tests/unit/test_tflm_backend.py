@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import mcusplit
-from mcusplit.compiler.backends import esp_nn, tflm_arena
+from mcusplit.compiler.backends.tflm import arena as tflm_arena
+from mcusplit.compiler.backends.tflm import esp_nn
 from mcusplit.ir.graph import FLOAT32
 from mcusplit.ir.ops import OPERATORS
 from mcusplit.ir.ops.registry import TFLM

@@ -14,11 +14,12 @@ import serial
 from mcusplit.api.cases import cases_for, group_values, selftest_header
 from mcusplit.base.errors import BuildError, ConversionError, DeviceError, InputError
 from mcusplit.base.tools import find_program
-from mcusplit.compiler.backends import ScheduledDevice
-from mcusplit.compiler.backends.portable import with_portable_kernels
+from mcusplit.compiler.backends.native.portable import with_portable_kernels
+from mcusplit.compiler.backends.scheduled import ScheduledDevice
 from mcusplit.compiler.emit import Naming, Project, render_library
-from mcusplit.compiler.emit.templates import render
+from mcusplit.compiler.kernels import family_named
 from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.device.building.direct import compile_directly
 from mcusplit.device.link.emulators import emulate
 from mcusplit.device.verification import Tolerance
@@ -28,7 +29,6 @@ from mcusplit.target.board import Board, Qemu, known_boards, load_board
 from mcusplit.target.plan import DevicePlan
 
 SAMPLE_COUNT = 3
-KERNELS_IN_PLAIN_C = ("portable", "packed")
 START_SECONDS = 30
 # Of the emulated board's memory; the rest is for the recorded samples and the estimate's error.
 USABLE_SHARE = 0.5
@@ -73,13 +73,13 @@ class _LibraryRunner:
 
     def run(self, planned: DevicePlan) -> LibraryRun:
         device = self.placement.devices[planned.address - 1]
-        if not isinstance(device, ScheduledDevice) or not device.board.is_native:
+        if not isinstance(device, ScheduledDevice) or device.board.runtime:
             return LibraryRun(planned.name, not_run=f"that needs a build of {device.board.runtime}")
         for board in _places_to_run(device):
             values, reference = self._right_answers()
             if not values:
                 return LibraryRun(planned.name, not_run="seeded samples give it no right answer")
-            has_own_kernels = device.board.kernels in (board.kernels, *KERNELS_IN_PLAIN_C)
+            has_own_kernels = device.board.kernels == board.kernels or _is_plain_c(device)
             try:
                 failure = self._failure(planned, board, has_own_kernels, values)
             except (BuildError, DeviceError) as error:
@@ -150,12 +150,16 @@ class _LibraryRunner:
         return False
 
 
+def _is_plain_c(device: ScheduledDevice) -> bool:
+    return family_named(device.board.kernels).is_plain_c
+
+
 def _places_to_run(device: ScheduledDevice) -> Iterator[Board]:
     """An emulated core for kernels that need one, and then the PC."""
     own = device.board
     cores = [
         board
-        for board in (known_boards() if own.kernels not in KERNELS_IN_PLAIN_C else ())
+        for board in (() if _is_plain_c(device) else known_boards())
         if isinstance(board.emulator, Qemu)
         and board.kernels == own.kernels
         and device.flash_bytes < USABLE_SHARE * board.flash_bytes

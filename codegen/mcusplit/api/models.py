@@ -32,9 +32,9 @@ from mcusplit.compiler.emit import (
     render_project,
     replacing_project,
 )
-from mcusplit.compiler.emit.groups import groups_folder, source_files, tflite_files
 from mcusplit.compiler.partition import Placement, place
 from mcusplit.compiler.partition.analysis import Analysis, analyze_source
+from mcusplit.compiler.rendering.groups import groups_folder, source_files, tflite_files
 from mcusplit.device.building.platformio import why_not_buildable
 from mcusplit.device.verification import Tolerance
 from mcusplit.device.verification.chain import ChainCheck, check_source_files, check_tflite_files

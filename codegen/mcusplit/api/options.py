@@ -8,7 +8,7 @@ from typing import Any, TypedDict, TypeVar
 from mcusplit.api.segments import Partition
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress, note_unused
-from mcusplit.compiler.backends import Optimize
+from mcusplit.compiler.backends import Optimize, backend_of
 from mcusplit.compiler.partition import Goal, Objective
 from mcusplit.model.compression import Compressing
 from mcusplit.model.conversion import (
@@ -22,7 +22,7 @@ from mcusplit.model.cutting import Cuts, Grouping, choose_groups
 from mcusplit.model.frontends import Loading, Source, open_source
 from mcusplit.model.samples import Data, Preprocessing
 from mcusplit.model.samples.class_labels import ClassLabels
-from mcusplit.target.board import Backend, Board, load_board, runtime_of, with_backends
+from mcusplit.target.board import BackendName, Board, load_board, runtime_of, with_backends
 from mcusplit.target.plan import Wiring
 
 PathName = str | os.PathLike[str]
@@ -46,7 +46,7 @@ class ModelOptions(TypedDict, total=False):
 
 
 class PlanOptions(ModelOptions, total=False):
-    backend: Backend
+    backend: BackendName
     libraries: Sequence[PathName]
     objective: Objective
     link: Wiring
@@ -147,7 +147,7 @@ class Job:
     def convert(self, progress: Progress, boards: Sequence[Board] = ()) -> Converted:
         demands = Demands(
             all(runtime_of(board).per_channel_dense for board in boards if board.runtime),
-            any(board.backend == "nnom" for board in boards),
+            any(backend_of(board).wants_powers_of_two for board in boards),
             self.compressing.is_asked,
         )
         return convert(self.source, self.grouping, self.calibrating, demands, progress)

@@ -53,10 +53,10 @@ def _gathering_preprocessing(command: Command) -> Command:
 
 _from_file = combine(
     click.option(
-        "--project", "project_file", type=PATH, help="Read this in place of mcusplit.base.toml."
+        "--project", "project_file", type=PATH, help="Read this in place of mcusplit.toml."
     ),
     click.option(
-        "--no-project", "ignores_project", is_flag=True, help="Leave mcusplit.base.toml unread."
+        "--no-project", "ignores_project", is_flag=True, help="Leave mcusplit.toml unread."
     ),
 )
 model = combine(click.argument("model", type=PATH, required=False), _from_file)

@@ -1,4 +1,4 @@
-"""mcusplit.base.toml, which stands in for the arguments that a command line leaves out."""
+"""mcusplit.toml, which stands in for the arguments that a command line leaves out."""
 
 import difflib
 import os

@@ -17,7 +17,7 @@ from mcusplit.base.records import Record
 from mcusplit.model.frontends import load_model
 from mcusplit.target.board import Board, load_board
 from mcusplit.target.board.specification import board_file
-from mcusplit.target.plan import PLAN_FILE, REFERENCE_FILE, Plan, read_plan
+from mcusplit.target.plan import PLAN_FILE, REFERENCE_FILE, SOURCE_FILE, Plan, read_plan
 
 RECIPE_FILE = "recipe.json"
 FORMAT_VERSION = 1
@@ -129,9 +129,7 @@ def _unlike_the_plan(plan: Plan, values: Mapping[str, Any]) -> list[str]:
         or any(not _is_planned_as(boards[d.address - 1], d.board) for d in plan.devices)
     ):
         changed.append("boards")
-    is_exact = not any(map(values.get, _LOSSY)) and all(
-        d.board.backend != "nnom" for d in plan.devices
-    )
+    is_exact = not any(map(values.get, _LOSSY)) and SOURCE_FILE not in plan.files
     if is_exact and "model" in values:
         with contextlib.suppress(InputError):
             content, unknown = load_model(values["model"]).content, False

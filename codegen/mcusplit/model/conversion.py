@@ -183,7 +183,11 @@ def _quantized(
         )
         return model, None
     samples = calibration_samples(graph, data, format, keeps_state)
-    labels = None if options.labels is None else load_labels(options.labels, samples.count)
+    labels = (
+        None
+        if options.labels is None
+        else load_labels(options.labels, samples.count, samples.paths)
+    )
     quantized = quantize(
         graph,
         samples,

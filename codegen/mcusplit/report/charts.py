@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.backends import ScheduledDevice
+from mcusplit.compiler.backends import Device
 
 COLUMNS = 600
 MARK_COLUMNS = 60
@@ -22,11 +22,11 @@ class ArenaChart:
     """The first and the end column of each stretch that runs row by row."""
 
 
-def arena_chart(device: ScheduledDevice, instructions: Mapping[int, int]) -> ArenaChart | None:
+def arena_chart(device: Device, instructions: Mapping[int, int]) -> ArenaChart | None:
     """`instructions` are by layer number, and shared evenly among that layer's calls."""
     calls = [
         (group.steps[index].layer.number, alive_bytes, group.steps[index] in looped)
-        for group in device.groups.values()
+        for group in device.schedules.values()
         for looped in [{stage.step for loop in group.loops for stage in loop.stages}]
         for index, alive_bytes in group.usage
     ]

@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from mcusplit.compiler.backends import Device, ScheduledDevice
+from mcusplit.compiler.backends import Device
 from mcusplit.compiler.emit.network import plan_routes, plan_wires
-from mcusplit.compiler.emit.templates import render
 from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.partition.timing import DeviceTiming
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.device.verification import DeviceResult, Verification, wording
 from mcusplit.ir.graph import Graph, Layer
 from mcusplit.model.quantization import QuantizationReport
@@ -104,7 +104,7 @@ def _devices(subject: Subject) -> Iterator[DeviceView]:
         for layer, count in timing.layers.items():
             by_number[layer.number] += count
         result = next((each for each in ran if each.name.startswith(f"device{index}_")), None)
-        chart = arena_chart(device, by_number) if isinstance(device, ScheduledDevice) else None
+        chart = arena_chart(device, by_number)
         yield DeviceView(index, device, timing, result, chart)
 
 

@@ -1,9 +1,7 @@
-"""What each back end makes of a board's groups, and the memory that it needs for them."""
+"""What runs a board's groups. Each back end is one object, and nothing else branches on which it is."""
 
+from mcusplit.compiler.backends.backend import Backend, Interpreted, Optimize, Tuning
 from mcusplit.compiler.backends.device import Device
-from mcusplit.compiler.backends.maker import DeviceMaker
-from mcusplit.compiler.backends.native import Optimize, Tuning
-from mcusplit.compiler.backends.scheduled import ScheduledDevice
-from mcusplit.compiler.backends.tflm import TflmDevice
+from mcusplit.compiler.backends.maker import DeviceMaker, backend_of
 
-__all__ = ["Device", "DeviceMaker", "Optimize", "ScheduledDevice", "TflmDevice", "Tuning"]
+__all__ = ["Backend", "Device", "DeviceMaker", "Interpreted", "Optimize", "Tuning", "backend_of"]

@@ -5,11 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from mcusplit.compiler.costs import Item, load_costs
-from mcusplit.compiler.schedule import ARENA_ALIGNMENT_BYTES
+from mcusplit.compiler.schedule import ARENA_ALIGNMENT_BYTES, Schedule
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.target.board import Board, twin_of
+
+if TYPE_CHECKING:
+    from mcusplit.compiler.backends.backend import Backend
 
 INTERFACE_RAM_BYTES = 12
 STATE_ALIGNMENT_BYTES = 8
@@ -28,6 +32,7 @@ class Needs:
 
 @dataclass(frozen=True, eq=False)
 class Device(ABC):
+    backend: "Backend[Any]"
     board: Board
     graphs: Mapping[int, Graph]
     """Its groups, by their place in the whole model's run order."""
@@ -47,6 +52,27 @@ class Device(ABC):
             (x, sum(t.size_bytes for t in (*x.activations, *x.outputs))) for x in self._layers()
         )
         return max(floors, key=lambda floor: floor[1])
+
+    @property
+    def schedules(self) -> Mapping[int, Schedule]:
+        """By group; none where a runtime plans for itself."""
+        return {}
+
+    def _alignment_bytes(self, least_bytes: int) -> int:
+        return max([least_bytes, *(each.alignment_bytes for each in self.schedules.values())])
+
+    @property
+    def arena_alignment_bytes(self) -> int:
+        return self._alignment_bytes(ARENA_ALIGNMENT_BYTES)
+
+    @property
+    def state_alignment_bytes(self) -> int:
+        return self._alignment_bytes(STATE_ALIGNMENT_BYTES)
+
+    @property
+    def state_bytes(self) -> int:
+        sizes = (state.size_bytes for graph in self.graphs.values() for state in graph.states())
+        return sum(size + -size % self.state_alignment_bytes for size in sizes)
 
     def traced(self, id: int) -> dict[Tensor, Layer]:
         """The tensors that a trace build reports for that group, in its order."""
@@ -78,7 +104,7 @@ class Device(ABC):
         return max(1, self.needs.arena_bytes)
 
     def _interface_items(self) -> Iterator[Item]:
-        costs = load_costs(self.board.costs)
+        costs = load_costs(self.board)
         yield costs.device_item()
         for id, graph in self.graphs.items():
             yield costs.group_item(id)
@@ -106,7 +132,7 @@ class Device(ABC):
             board.stack_bytes * (not board.stack_is_apart)
             + board.firmware_ram_bytes
             + INTERFACE_RAM_BYTES
-            + ARENA_ALIGNMENT_BYTES
+            + self.arena_alignment_bytes
             + self.needs.static_bytes
             + self._code_ram_bytes
         )
@@ -132,8 +158,3 @@ class Device(ABC):
     @property
     def fits(self) -> bool:
         return self.flash_bytes <= self.board.flash_bytes and self.ram_bytes <= self.board.ram_bytes
-
-
-def state_bytes(graphs: Mapping[int, Graph]) -> int:
-    sizes = (state.size_bytes for graph in graphs.values() for state in graph.states())
-    return sum(size + -size % STATE_ALIGNMENT_BYTES for size in sizes)

@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from mcusplit.compiler.backends import nnom
-from mcusplit.compiler.backends.device import Device, Needs, state_bytes
+from mcusplit.compiler.backends.device import Device, Needs
 from mcusplit.compiler.costs import Item, Ledger, load_costs
 from mcusplit.compiler.kernels import Step
 from mcusplit.compiler.schedule import Schedule, check_schedule
 from mcusplit.ir.graph import Layer, Tensor
 from mcusplit.model.simplify import Origin
-from mcusplit.target.board import Board
 
 STREAM_CODE_BYTES = 160
 
@@ -20,6 +18,13 @@ class ScheduledDevice(Device):
     groups: Mapping[int, Schedule]
     origins: Mapping[Tensor, Origin] = field(default_factory=dict)
     """Of the tensors that have lost dead channels."""
+
+    @property
+    def schedules(self) -> Mapping[int, Schedule]:
+        return self.groups
+
+    def step_items(self, steps: Iterable[Step]) -> Iterator[Item]:
+        return (item for step in steps for item in load_costs(self.board).items(step))
 
     def steps(self) -> Iterator[Step]:
         return (
@@ -52,14 +57,14 @@ class ScheduledDevice(Device):
         return self
 
     def _needs(self) -> Needs:
-        costs = load_costs(self.board.costs)
+        costs = load_costs(self.board)
         looped = (x.step for g in self.groups.values() for loop in g.loops for x in loop.stages)
         ledger = Ledger.of(
             [
                 *self._interface_items(),
-                *step_items(self.board, self.steps()),
+                *self.step_items(self.steps()),
                 *map(costs.loop_item, looped),
-                *[Item("stream", code_bytes=STREAM_CODE_BYTES)] * self.streams_input,
+                Item("stream", code_bytes=STREAM_CODE_BYTES if self.streams_input else 0),
             ]
         )
         # Groups take turns in one arena.
@@ -68,22 +73,14 @@ class ScheduledDevice(Device):
             ledger.constant_bytes,
             ledger.code_bytes,
             arena_bytes,
-            ledger.ram_bytes + state_bytes(self.graphs),
+            ledger.ram_bytes + self.state_bytes,
         )
 
     def flash_floor(self) -> tuple[Layer, int]:
-        ledgers = ((step.layer, Ledger.of(step_items(self.board, [step]))) for step in self.steps())
+        ledgers = ((step.layer, Ledger.of(self.step_items([step]))) for step in self.steps())
         floors = ((layer, each.constant_bytes + each.code_bytes) for layer, each in ledgers)
         return max(floors, key=lambda floor: floor[1], default=(self.ram_floor()[0], 0))
 
     def ram_floor(self) -> tuple[Layer, int]:
         group = max(self.groups.values(), key=lambda group: group.busiest_bytes)
         return group.busiest_layer, group.busiest_bytes
-
-
-def step_items(board: Board, steps: Iterable[Step]) -> Iterator[Item]:
-    costs = load_costs(board.costs)
-    for step in steps:
-        yield from (
-            nnom.items(step) if step.kernel.name.startswith(nnom.PREFIX) else costs.items(step)
-        )

@@ -1,21 +1,16 @@
-"""One core's fitted costs."""
+"""The code size and the instructions of a board's kernels."""
 
 import functools
 import math
 from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from pathlib import Path
 
-import msgspec
-
-from mcusplit.base.errors import InputError
-from mcusplit.base.records import Record
-from mcusplit.compiler.costs.terms import Terms, size_terms, variant
-from mcusplit.compiler.costs.work import work_terms
-from mcusplit.compiler.kernels import Kernel, Step
+from mcusplit.base.errors import McusplitError
+from mcusplit.compiler.costs.fits import FamilyFit, KernelFit, load_fit
+from mcusplit.compiler.kernels import Function, Kernel, Step, Terms, family_named
 from mcusplit.ir.graph import Tensor
+from mcusplit.target.board import Board
 
-FITTED = Path(__file__).with_name("fitted")
 # Errors in the sizes of different kernels are taken as independent.
 SAFETY_DEVIATIONS = 3
 # The corpus has few tensors in a group. With dozens, their accessors take over twice as much each.
@@ -23,30 +18,6 @@ CROWDED_TENSOR_SCALE = 2.5
 # Of a stage in a loop: the code that tests whether it is due, and the work of calling it for a row.
 STAGE_BYTES = 32
 ROW_CALL_INSTRUCTIONS = 60
-UNFITTED_KERNEL_BYTES = 1500
-UNFITTED_INSTRUCTIONS = 100
-
-
-class SizeFit(Record, frozen=True):
-    logarithms: Terms
-    """The size is e to the sum of those that apply."""
-    deviations: Terms
-    """As a share of the size, for each variant."""
-
-
-class Fitted(Record, frozen=True):
-    sizes: dict[str, SizeFit]
-    """By kernel."""
-    work: dict[str, Terms]
-    """Instructions for each term, by variant, and by kernel for the rest."""
-    helpers: dict[str, list[str]]
-    """The library symbols that each variant pulls in."""
-    helper_bytes: dict[str, tuple[int, int]]
-    """Flash and RAM."""
-    routine_scale: float
-    interface: Terms
-    """Bytes for the device, and for each group, tensor, step and argument."""
-    interface_deviation: float
 
 
 @dataclass(frozen=True)
@@ -81,89 +52,96 @@ class Ledger:
 
 
 class CostModel:
-    def __init__(self, fitted: Fitted) -> None:
-        self._fitted = fitted
+    def __init__(self, core: str, family: str) -> None:
+        self._core, self._families = core, family_named(family).chain
+        interface = load_fit(self._families[-1].name, core).interface
+        assert interface is not None
+        self._interface = interface
         # Every kind of board asks about the same steps.
         self.instructions = functools.lru_cache(1 << 12)(self._instructions)
-        self._kernel_items = functools.lru_cache(1 << 12)(self._items_of_kernel)
+        self._function_items = functools.lru_cache(1 << 12)(self._items_of_function)
 
     def items(self, step: Step) -> Iterator[Item]:
         for constant in step.constants:
             size = len(constant.content)
             yield Item(constant, constant_bytes=size + -size % constant.alignment_bytes)
-        yield from self._kernel_items(step.kernel)
-        interface = self._fitted.interface
-        yield self._interface(
-            step, interface["steps"] + interface["arguments"] * len(step.arguments)
-        )
+        yield from self._function_items(step.function)
+        calling_bytes = self._interface.steps + self._interface.arguments * len(step.arguments)
+        yield self._with_margin(step, calling_bytes)
 
     def device_item(self) -> Item:
-        size = self._fitted.interface["device"]
-        return Item(
-            "device",
-            code_bytes=round(size),
-            code_variance=round((size * self._fitted.interface_deviation) ** 2),
-        )
+        size = self._interface.device
+        variance = round((size * self._interface.deviation) ** 2)
+        return Item("device", code_bytes=round(size), code_variance=variance)
 
     def group_item(self, id: int) -> Item:
-        return self._interface(("group", id), self._fitted.interface["groups"])
+        return self._with_margin(("group", id), self._interface.groups)
 
     def tensor_item(self, place: Hashable, tensor: Tensor) -> Item:
         """For an input or output of a group."""
-        interface = self._fitted.interface
-        size = interface["tensors"] + interface["axes"] * len(tensor.shape)
-        return self._interface((place, tensor), CROWDED_TENSOR_SCALE * size)
-
-    def _interface(self, key: Hashable, size: float) -> Item:
-        """These errors do not cancel, so each part carries its own margin."""
-        return Item(key, code_bytes=round(size * (1 + self._fitted.interface_deviation)))
-
-    def _items_of_kernel(self, kernel: Kernel) -> list[Item]:
-        fit, name = self._fitted.sizes.get(kernel.name), variant(kernel)
-        size, deviation = float(UNFITTED_KERNEL_BYTES), 0.0
-        if fit:
-            size = round(math.exp(sum(fit.logarithms.get(term, 0) for term in size_terms(kernel))))
-            deviation = fit.deviations.get(name, max(fit.deviations.values()))
-        items = [Item(kernel, code_bytes=size, code_variance=round((size * deviation) ** 2))]
-        for routine in kernel.routines():
-            items.append(
-                Item(routine, code_bytes=round(routine.code_bytes * self._fitted.routine_scale))
-            )
-        for symbol in self._fitted.helpers.get(name, self._fitted.helpers.get(kernel.name, ())):
-            flash_bytes, ram_bytes = self._fitted.helper_bytes[symbol]
-            items.append(Item(symbol, code_bytes=flash_bytes, ram_bytes=ram_bytes))
-        return items
+        size = self._interface.tensors + self._interface.axes * len(tensor.shape)
+        return self._with_margin((place, tensor), CROWDED_TENSOR_SCALE * size)
 
     def loop_item(self, step: Step) -> Item:
         """The test that a loop makes before it calls the step."""
-        return self._interface(("loop", step), STAGE_BYTES)
+        return self._with_margin(("loop", step), STAGE_BYTES)
 
     def loop_overhead(self, step: Step, row_form: Step) -> int:
         """How many more instructions the step takes, called once for each row of this form."""
-        calls, more = row_form.rows, 0
-        if row_form.kernel != step.kernel and not row_form.kernel.accumulates:
+        calls, kernel, more = row_form.rows, row_form.kernel, 0
+        if kernel != step.kernel:
             more = self.instructions(row_form) - self.instructions(step)
-        # Compressed weights are expanded again for each row.
-        expansion = {k: n for k, n in work_terms(row_form).items() if k.startswith("expanded")}
-        more += (calls - 1) * self._weighed(row_form, expansion) if expansion else 0
+        more += (calls - 1) * self._weighed(kernel, kernel.work_in_every_call())
         return max(more, 0) + calls * ROW_CALL_INSTRUCTIONS
 
-    def _instructions(self, step: Step) -> int:
-        return self._weighed(step, work_terms(step))
+    def _with_margin(self, key: Hashable, size: float) -> Item:
+        """These errors do not cancel, so each part carries its own margin."""
+        return Item(key, code_bytes=round(size * (1 + self._interface.deviation)))
 
-    def _weighed(self, step: Step, terms: Terms) -> int:
-        work = self._fitted.work
-        rates = work.get(variant(step.kernel)) or work.get(step.kernel.name)
-        if rates is None:
-            return round(UNFITTED_INSTRUCTIONS * max(terms.values()))
+    def _fits(self, kernel: Kernel) -> tuple[FamilyFit, KernelFit]:
+        for family in (each for each in self._families if type(kernel) in each.kernels):
+            fit = load_fit(family.name, self._core)
+            if kernel.name in fit.kernels:
+                return fit, fit.kernels[kernel.name]
+        raise self._unfitted(kernel)
+
+    def _unfitted(self, kernel: Kernel) -> McusplitError:
+        return McusplitError(
+            f"The kernel {kernel.name} has no fitted cost on {self._core}. Run `make costs`."
+        )
+
+    def _items_of_function(self, function: Function) -> list[Item]:
+        kernel = function.kernel
+        family, fit = self._fits(kernel)
+        size = round(math.exp(sum(fit.size.get(fact, 0) for fact in kernel.size_facts())))
+        # A variant that was never built is taken to be as bad as all the others together.
+        own = fit.variants.get(kernel.variant)
+        alike = [own] if own else fit.variants.values()
+        deviation = max(each.deviation for each in alike)
+        items = [Item(function, code_bytes=size, code_variance=round((size * deviation) ** 2))]
+        items += [
+            Item(x, code_bytes=round(x.code_bytes * family.routine_scale)) for x in kernel.routines
+        ]
+        for symbol in sorted({symbol for each in alike for symbol in each.helpers.split()}):
+            flash_bytes = family.helper_flash_bytes.get(symbol, 0)
+            items.append(Item(symbol, 0, flash_bytes, 0, family.helper_ram_bytes.get(symbol, 0)))
+        return items
+
+    def _instructions(self, step: Step) -> int:
+        return self._weighed(step.kernel, step.kernel.work(step.rows))
+
+    def _weighed(self, kernel: Kernel, terms: Terms) -> int:
+        if not terms:
+            return 0
+        _, fit = self._fits(kernel)
+        own = fit.variants.get(kernel.variant)
+        if not (rates := (own and own.work) or fit.work):
+            raise self._unfitted(kernel)
         return round(sum(rates.get(name, 0) * count for name, count in terms.items()))
 
 
-@functools.cache
-def load_costs(name: str) -> CostModel:
-    known = {path.stem: path for path in sorted(FITTED.glob("*.json"))}
-    if name not in known:
-        raise InputError(
-            f"There are no costs named {name!r}. In the board file, choose from: {', '.join(known)}."
-        )
-    return CostModel(msgspec.json.decode(known[name].read_bytes(), type=Fitted))
+_cached_costs = functools.cache(CostModel)
+
+
+def load_costs(board: Board) -> CostModel:
+    return _cached_costs(board.costs, board.kernels)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from mcusplit.compiler.emit import firmware
-from mcusplit.compiler.emit.groups import tflite_files
 from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
 from mcusplit.compiler.emit.plans import Project, with_models
-from mcusplit.compiler.emit.templates import render
 from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.rendering.groups import tflite_files
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.model.conversion import Converted
 from mcusplit.target.board import runtime_of
 from mcusplit.target.plan import LibraryForm

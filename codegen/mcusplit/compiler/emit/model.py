@@ -6,18 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.backends import Device, ScheduledDevice, TflmDevice
-from mcusplit.compiler.emit.c_syntax import c_identifier
-from mcusplit.compiler.emit.groups import tflite_files
-from mcusplit.compiler.emit.native import render_native
+from mcusplit.compiler.backends import Device
 from mcusplit.compiler.emit.network import chain_uarts, device_name, render_network
-from mcusplit.compiler.emit.nnom import render_nnom
 from mcusplit.compiler.emit.plans import describe
-from mcusplit.compiler.emit.templates import render
-from mcusplit.compiler.emit.tflm import render_tflm
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.partition import Placement
-from mcusplit.compiler.schedule import ARENA_ALIGNMENT_BYTES
+from mcusplit.compiler.rendering.c_syntax import c_identifier
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.ir.graph import INT32, INT64, Graph, Tensor
 from mcusplit.model.conversion import Converted
 from mcusplit.model.samples import Preprocessing
@@ -56,7 +51,7 @@ def _render_model(
     converted: Converted,
     name: str,
 ) -> tuple[DevicePlan, dict[str, bytes]]:
-    sources = _render_backend(name, device, keeps_state=converted.state == "keep")
+    sources = device.backend.sources(device, name, keeps_state=converted.state == "keep")
     # They hold every weight and shape, so any other model or cut has another fingerprint.
     role = f"{[uart is not None for uart in uarts]} {device.board.link.window_bytes}".encode()
     fingerprint = hashlib.sha256(b"".join([*sources.values(), role])).digest()[:FINGERPRINT_BYTES]
@@ -81,21 +76,9 @@ def _render_model(
         streamed_rows=row_count(device.graphs[0].inputs[0]) if device.streams_input else 0,
         arena_bytes=device.arena_bytes,
         device=plan,
-        arena_alignment_bytes=ARENA_ALIGNMENT_BYTES,
+        arena_alignment_bytes=device.arena_alignment_bytes,
     )
     return plan, sources | {f"{name}_model.h": header.encode()}
-
-
-def _render_backend(name: str, device: Device, *, keeps_state: bool) -> dict[str, bytes]:
-    if isinstance(device, TflmDevice):
-        texts = render_tflm(name, device, keeps_state=keeps_state)
-    elif not isinstance(device, ScheduledDevice):
-        return tflite_files(list(device.graphs.values()))
-    elif device.board.backend == "nnom":
-        texts = render_nnom(name, device)
-    else:
-        texts = render_native(name, device, keeps_state=keeps_state)
-    return {path: text.encode() for path, text in texts.items()}
 
 
 def render_helpers(

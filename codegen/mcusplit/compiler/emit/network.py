@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 
-from mcusplit.compiler.emit.c_syntax import c_identifier
-from mcusplit.compiler.emit.templates import render
 from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.rendering.c_syntax import c_identifier
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.ir.graph import Tensor
 from mcusplit.target.board import Board
 from mcusplit.target.board.description import Uart

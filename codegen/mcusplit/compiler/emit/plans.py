@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from mcusplit.compiler.emit.c_syntax import c_identifier
 from mcusplit.compiler.emit.network import plan_routes, plan_wires
-from mcusplit.compiler.emit.templates import render
 from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.rendering.c_syntax import c_identifier
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.ops import Operation
 from mcusplit.model.conversion import Converted

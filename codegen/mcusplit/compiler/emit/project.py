@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 
 from mcusplit.base import resources
 from mcusplit.compiler.emit import firmware
-from mcusplit.compiler.emit.groups import tflite_files
 from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
 from mcusplit.compiler.emit.plans import Project, with_models
-from mcusplit.compiler.emit.templates import render
 from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.rendering.groups import tflite_files
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.model.conversion import Converted
 from mcusplit.target.board import Board, Renode, runtime_of
 from mcusplit.target.board.runtimes import known_runtimes
@@ -139,7 +139,7 @@ def _board_manifest(device: DevicePlan) -> bytes:
         "compiler": build.compiler,
         "cpu_flags": build.cpu_flags,
         "link_flags": build.link_flags,
-        "uses_cxx": board.backend == "tflm",
+        "uses_cxx": board.uses_cxx,
         "f_cpu": f"{board.clock_hz}L",
     }
     if build.linker_script:

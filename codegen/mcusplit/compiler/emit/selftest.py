@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from mcusplit.base.errors import InputError
-from mcusplit.compiler.emit.templates import render
+from mcusplit.compiler.rendering.templates import render
 from mcusplit.ir.graph import Array
 from mcusplit.target.plan import DevicePlan
 

@@ -1,21 +1,32 @@
-"""The native back end's choice of kernel for each layer, and the layout of its constants."""
+"""The kernels in firmware/kernels as objects that declare themselves, and the choice among them."""
 
+from mcusplit.compiler.kernels.arguments import Constant, Parameter, Role, Scratch
+from mcusplit.compiler.kernels.declaration import Kernel, Terms
+from mcusplit.compiler.kernels.families import family_named
+from mcusplit.compiler.kernels.families.portable.movement import pull_step
+from mcusplit.compiler.kernels.family import Family
 from mcusplit.compiler.kernels.lowering import Action, Lowering, reset_steps
-from mcusplit.compiler.kernels.rows import Access, RowForm, pull_step
-from mcusplit.compiler.kernels.step import Alias, Constant, Fields, Kernel, Routine, Scratch, Step
+from mcusplit.compiler.kernels.rows import Access, RowForm
+from mcusplit.compiler.kernels.step import Alias, Function, Step
+from mcusplit.compiler.kernels.structs import Routine
 
 __all__ = [
     "Access",
     "Action",
     "Alias",
     "Constant",
-    "Fields",
+    "Family",
+    "Function",
     "Kernel",
     "Lowering",
+    "Parameter",
+    "Role",
     "Routine",
     "RowForm",
     "Scratch",
     "Step",
+    "Terms",
+    "family_named",
     "pull_step",
     "reset_steps",
 ]

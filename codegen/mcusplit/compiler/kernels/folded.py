@@ -15,8 +15,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels import describe, layout
-from mcusplit.compiler.kernels.step import Fields, fields
+from mcusplit.compiler.kernels import layout
+from mcusplit.compiler.kernels.declaration import Terms
+from mcusplit.compiler.kernels.structs import Bounds, plain_number
 from mcusplit.ir.graph import Array
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.finish import Finish
@@ -69,8 +70,32 @@ def fold_finish(finish: Finish, sums: Sums, max_total: int = MAX_TOTAL) -> Folde
     return FoldedFinish(constants, finish.clamp.low < finish.zero_point)
 
 
-def fold_for_c(finish: Finish, sums: Sums) -> tuple[Fields, Array] | None:
-    """The mcs_folded_t and its constants, as [channel, word]."""
+@dataclass(frozen=True)
+class FoldedScaling:
+    multiplier: int = plain_number()
+    offset: int = plain_number()
+    shift: int = plain_number()
+
+
+@dataclass(frozen=True)
+class Folded:
+    """mcs_folded_t"""
+
+    per_channel: bool
+    scaling: FoldedScaling | None
+    is_signed: bool
+    clamp: Bounds
+
+    def work(self, outputs: float) -> Terms:
+        return {
+            "outputs": 0,
+            "outputs_signed" if self.is_signed else "outputs": outputs,
+            "scalings": outputs if self.per_channel else 0,
+        }
+
+
+def fold_for_c(finish: Finish, sums: Sums) -> tuple[Folded, Array] | None:
+    """With its constants, as [channel, word]."""
     folded = fold_finish(finish, sums, MAX_TOTAL_IN_C)
     if folded is None or (sums.most - sums.least).max() > MAX_TOTAL_IN_C:
         return None
@@ -80,11 +105,6 @@ def fold_for_c(finish: Finish, sums: Sums) -> tuple[Fields, Array] | None:
     # The product keeps one more bit, which this offset rounds away.
     constants = np.stack([bias, multiplier, 2 * offset + 1, shift + 1], 1)
     per_channel = bool((constants[:, 1:] != constants[0, 1:]).any())
-    shared = dict(zip(("multiplier", "offset", "shift"), constants[0, 1:].tolist(), strict=True))
-    description = fields(
-        per_channel=per_channel,
-        scaling=None if per_channel else fields(**shared),
-        is_signed=folded.is_signed,
-        clamp=describe.clamp(finish.clamp),
-    )
+    shared = None if per_channel else FoldedScaling(*constants[0, 1:].tolist())
+    description = Folded(per_channel, shared, folded.is_signed, Bounds.of(finish.clamp))
     return description, constants if per_channel else constants[:, :1]

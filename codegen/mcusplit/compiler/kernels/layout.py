@@ -1,11 +1,12 @@
 """Helps to lay out the streams of constants that tuned kernels read."""
 
+from typing import TypeGuard
+
 import numpy as np
 
-from mcusplit.ir.graph import Array
+from mcusplit.ir.graph import INT8, Array
+from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.convolution import Convolution
-
-INSTRUCTION_BYTES = 4
 
 
 def words(values: Array, dtype: str) -> Array:
@@ -28,6 +29,10 @@ def tile_starts(count: int, size: int) -> Array:
 def filters_of(conv: Convolution) -> Array:
     """[output channel, place in the window]"""
     return conv.weights.reshape(conv.output_channels, -1).astype(np.int64)
+
+
+def is_int8_convolution(operation: Operation) -> TypeGuard[Convolution]:
+    return isinstance(operation, Convolution) and operation.output.dtype == INT8
 
 
 def is_depthwise(conv: Convolution) -> bool:

@@ -6,15 +6,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels import (
-    accumulate,
-    elementwise,  # noqa: F401 (it registers its calls)
-    portable,
-    reduction,
-)
+from mcusplit.compiler.kernels.compressed import lut_of
+from mcusplit.compiler.kernels.families import portable
+from mcusplit.compiler.kernels.families.portable import elementwise, movement, pooling, reduction
+from mcusplit.compiler.kernels.family import Family
 from mcusplit.compiler.kernels.rows import RowForm
 from mcusplit.compiler.kernels.step import Alias, Call, Step
-from mcusplit.compiler.kernels.tuned import tuned_call
 from mcusplit.compiler.kernels.walk import in_rows
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.ops import Operation
@@ -26,6 +23,8 @@ from mcusplit.ir.ops.reduction import Reduce
 from mcusplit.ir.ops.view import View
 
 Action = Step | Alias
+# Their second input is their weights. A matrix product with a constant is a convolution too.
+TUNED_OPERATORS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 
 
 @dataclass(frozen=True)
@@ -38,9 +37,9 @@ class _Merge:
 class Lowering:
     """Lowers any group of one graph. Each layer's work is done once, however many are tried."""
 
-    def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], kernels: str) -> None:
+    def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], family: Family) -> None:
         self._operations = operations
-        self._kernels = kernels
+        self._families = family.chain
         self._lowered: dict[Operation, list[Action]] = {}
         self._origins: dict[Step, Operation] = {}
         self._row_forms: dict[Step, RowForm | None] = {}
@@ -98,14 +97,21 @@ class Lowering:
         """None where the usual call serves."""
         is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
         upright = operation.turned() if is_line else operation
-        call = accumulate.pool_call(upright) if isinstance(upright, Pool) else None
+        call = pooling.accumulating_call(upright) if isinstance(upright, Pool) else None
         if call or not upright.window.columns.is_trivial or upright.window.rows.is_trivial:
             return call
         return self._calls(layer, upright)[0]
 
     def _calls(self, layer: Layer, operation: Operation) -> list[Call]:
-        tuned = tuned_call(layer, operation, self._kernels)
-        return [tuned] if tuned else portable.calls(operation)
+        offers = (family.call(operation) for family in self._families)
+        if isinstance(operation, Convolution):
+            if layer.operator not in TUNED_OPERATORS:
+                return portable.calls(operation)
+            bits = weights.index_bits if (weights := layer.inputs[1]) else 0
+            if bits and (lut := lut_of(operation, bits)):
+                offers = (family.compressed_call(operation, lut) for family in self._families)
+        call = next(filter(None, offers), None)
+        return [call] if call else portable.calls(operation)
 
     def _lower(self, layer: Layer, operation: Operation) -> list[Action]:
         if isinstance(operation, Reshape):
@@ -113,11 +119,11 @@ class Lowering:
             if source.is_activation:
                 return [Alias(layer, source, output)]
             return [
-                portable.move_call(Move(View.of(source, output.shape), View.of(output))).for_layer(
+                movement.move_call(Move(View.of(source, output.shape), View.of(output))).for_layer(
                     layer
                 )
             ]
-        check = portable.check_call(operation.domain) if operation.domain else None
+        check = elementwise.check_call(operation.domain) if operation.domain else None
         # Tuned kernels share each weight between the pixels of a row.
         is_column = isinstance(operation, Convolution) and operation.window.columns.is_trivial
         wide = operation.turned() if isinstance(operation, Convolution) and is_column else operation
@@ -173,5 +179,5 @@ def reset_steps(layers: Sequence[Layer]) -> list[Step]:
         start = View.of(Tensor("start", values.shape, state.dtype, data=values)).broadcast(
             state.shape
         )
-        steps.append(portable.move_call(Move(start, View.of(state))).for_layer(layer))
+        steps.append(movement.move_call(Move(start, View.of(state))).for_layer(layer))
     return steps

@@ -3,33 +3,36 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
-from mcusplit.compiler.kernels import describe
-from mcusplit.compiler.kernels.step import Call, Constant, Lookup, Step, fields
-from mcusplit.compiler.kernels.walk import INNER_AXES, ROW_AXES, row_count
-from mcusplit.ir.graph import Array, Layer, Tensor
+from mcusplit.compiler.kernels.arguments import Constant, Parameter
+from mcusplit.compiler.kernels.footprints import (
+    Completed,
+    Footprint,
+    OwnRow,
+    Paired,
+    Tapped,
+    Walked,
+)
+from mcusplit.compiler.kernels.step import RowTable, Step
+from mcusplit.compiler.kernels.walk import ROW_AXES
+from mcusplit.ir.graph import Array, Tensor
 
 # Each row takes an entry in flash for each operand, and each tap a pointer on the stack.
 MAX_ROWS = 1024
 MAX_TAPS = 32
 NO_ROW = -1
-_ROW_KERNELS = ("binary", "binary_helium", "unary", "copy", "normalize", "pull", "reduce", "resize")
 
 
 @dataclass(frozen=True, eq=False)
 class Access:
     """One tensor of a step."""
 
-    position: int
-    """Among the arguments."""
+    parameter: Parameter
     tensor: Tensor
-    path: str
-    """Of its mcs_operand_t in the description."""
     starts_bytes: Array
-    """What the kernel's pointers are to point at, or NO_ROW. See `Lookup` for the order."""
+    """What the kernel's pointers are to point at, or NO_ROW. See `RowTable` for the order."""
     reach_bytes: tuple[int, int]
     """The span that is touched, counted from each start."""
     advance_bytes: Fraction
@@ -57,108 +60,78 @@ class RowForm:
     @staticmethod
     def of(step: Step) -> "RowForm | None":
         """None for a step that is best, or only, run whole."""
-        members = step.kernel.description.members()
-        window = next((p.removesuffix("batches") for p in members if p.endswith(".batches")), "")
-        tensors = {i: x for i, x in enumerate(step.arguments) if isinstance(x, Tensor)}
-        is_known = window or step.kernel.name in _ROW_KERNELS
-        has_state = any(tensor.is_state for tensor in tensors.values())
-        if not is_known or has_state or not 1 < step.rows <= MAX_ROWS:
+        if not 1 < step.rows <= MAX_ROWS:
             return None
-        accesses = [_access(step, members, window, *each) for each in tensors.items()]
+        accesses = []
+        for parameter, tensor in step.given():
+            if isinstance(tensor, Tensor):
+                footprint = step.footprint(parameter)
+                if footprint is None or tensor.is_state:
+                    return None
+                accesses.append(_access(step, parameter, tensor, footprint))
         is_small = all(x.taps <= MAX_TAPS and x.span_bytes > 0 for x in accesses)
         return RowForm(step, tuple(accesses)) if is_small else None
 
     def scattered(self, offsets: Mapping[Access, Array]) -> Step:
         """The step for tensors in rows apart, given the arena offset of each of their starts."""
-        kernel, places = self.step.kernel, {}
-        for access, entries in offsets.items():
-            table = entries.astype("<u2" if entries.max() < 1 << 16 else "<u4")
-            places[access.position] = Constant.of(table)
-            _, name = kernel.parameters[access.position]
-            lookup = Lookup(name, f"{table.dtype}_t", access.taps, access.stride, access.dilation)
-            description = kernel.description.with_member(f"{access.path}.is_by_row", True)
-            kernel = replace(kernel, description=description, lookups=(*kernel.lookups, lookup))
-        return replace(self.step, kernel=kernel, places=places)
+        kernel, tables = self.step.kernel, {}
+        for access in (each for each in self.accesses if each in offsets):
+            entries, name = offsets[access], access.parameter.name
+            entries = entries.astype("<u2" if entries.max() < 1 << 16 else "<u4")
+            table = RowTable(
+                name, f"{entries.dtype}_t", access.taps, access.stride, access.dilation
+            )
+            kernel, tables[table] = kernel.with_rows_apart(name), Constant.of(entries)
+        return replace(self.step, kernel=kernel, row_tables=tables)
 
 
-def pull_step(tensor: Tensor, reader: Layer) -> Step:
-    """Fills a streamed input."""
-    rows = row_count(tensor)
-    description = fields(output=describe.operand(tensor), depth=tensor.elements // rows)
-    return Call("pull", description, rows, tensor, {}).for_layer(reader)
-
-
-def _access(
-    step: Step, members: dict[str, Any], window: str, position: int, tensor: Tensor
-) -> Access:
-    (_, name), calls = step.kernel.parameters[position], np.arange(step.rows)
-    if members["sizes.0"]:
-        return _walked(step, members, position, tensor)
+def _access(step: Step, parameter: Parameter, tensor: Tensor, footprint: Footprint) -> Access:
+    calls = np.arange(step.rows)
 
     def of_rows(rows: Array, count: int, advance: Fraction, *taps: int) -> Access:
         size = tensor.size_bytes // count
         starts = np.where(rows < 0, NO_ROW, rows * size).ravel()
-        return Access(position, tensor, window + name, starts, (0, size), advance * size, *taps)
+        return Access(parameter, tensor, starts, (0, size), advance * size, *taps)
 
-    if step.kernel.name == "resize" and name == "input":
-        inputs, outputs, table = (
-            members["input_height"],
-            members["output_height"],
-            step.constants[0],
-        )
-        pairs = (
-            table.values.reshape(-1, 3)[calls % outputs, :2] + (calls // outputs * inputs)[:, None]
-        )
-        return of_rows(pairs, step.rows // outputs * inputs, Fraction(inputs, outputs), 2, 2)
-    accumulates = step.kernel.accumulates
-    if not window or name == ("input" if accumulates else "output"):
-        return of_rows(calls, step.rows, Fraction(1))
+    match footprint:
+        case OwnRow():
+            return of_rows(calls, step.rows, Fraction(1))
+        case Walked():
+            return _walked(step, parameter, tensor, footprint)
+        case Paired(pairs, inputs):
+            images, rows = np.divmod(calls, len(pairs))
+            count, advance = step.rows // len(pairs) * inputs, Fraction(inputs, len(pairs))
+            return of_rows(np.array(pairs)[rows] + (images * inputs)[:, None], count, advance, 2, 2)
+        case Completed(axis):
+            outputs, written = np.arange(axis.output_size), np.full(step.rows, NO_ROW)
+            ends = np.minimum(outputs * axis.stride - axis.padding + axis.taps, axis.input_size)
+            written[ends - 1] = outputs
+            period = axis.stride if axis.output_size > 1 else axis.input_size
+            return of_rows(written, axis.output_size, Fraction(1, period))
+        case Tapped(axis):
+            images_count, outputs_count = step.rows // axis.output_size, axis.output_size
+            if images_count == 1:  # Neighbouring calls share their entries.
+                span = (outputs_count - 1) * axis.stride + (axis.taps - 1) * axis.dilation + 1
+                places, image = np.arange(span) - axis.padding, 0 * calls[:1]
+                stride, dilation = axis.stride, axis.dilation
+            else:
+                firsts = calls % outputs_count * axis.stride - axis.padding
+                places = np.add.outer(firsts, np.arange(axis.taps) * axis.dilation)
+                image, stride, dilation = calls[:, None] // outputs_count, axis.taps, 1
+            rows, between = np.divmod(places, axis.spacing)
+            is_inside = (rows >= 0) & (rows < axis.input_size) & (between == 0)
+            rows = np.where(is_inside, image * axis.input_size + rows, NO_ROW)
+            count, advance = images_count * axis.input_size, Fraction(axis.stride, axis.spacing)
+            return of_rows(rows, count, advance, axis.taps, stride, dilation)
 
-    inputs, outputs, taps, stride, dilation, padding, spacing = (
-        members[f"{window}rows.{each}"]
-        for each in (
-            "input_size",
-            "output_size",
-            "taps",
-            "stride",
-            "dilation",
-            "padding",
-            "spacing",
-        )
+
+def _walked(step: Step, parameter: Parameter, tensor: Tensor, walk: Walked) -> Access:
+    item_bytes, strides = tensor.dtype.itemsize, walk.strides
+    outer, inner = np.divmod(np.arange(step.rows), walk.sizes[1])
+    starts = step.starts_bytes[parameter.name] + item_bytes * (
+        outer * strides[0] + inner * strides[1]
     )
-    if accumulates:
-        written = np.full(step.rows, NO_ROW)
-        written[np.minimum(np.arange(outputs) * stride - padding + taps, inputs) - 1] = range(
-            outputs
-        )
-        return of_rows(written, outputs, Fraction(1, stride if outputs > 1 else inputs))
-    advance, images = Fraction(stride, spacing), step.rows // outputs
-    if images == 1:  # Neighbouring calls share their entries.
-        places, image = (
-            np.arange((outputs - 1) * stride + (taps - 1) * dilation + 1) - padding,
-            0 * calls[:1],
-        )
-    else:
-        places = np.add.outer(calls % outputs * stride - padding, np.arange(taps) * dilation)
-        image, stride, dilation = calls[:, None] // outputs, taps, 1
-    is_inside = (places >= 0) & (places < inputs * spacing) & (places % spacing == 0)
-    rows = np.where(is_inside, image * inputs + places // spacing, NO_ROW)
-    return of_rows(rows, images * inputs, advance, taps, stride, dilation)
-
-
-def _walked(step: Step, members: dict[str, Any], position: int, tensor: Tensor) -> Access:
-    (_, name), item_bytes = step.kernel.parameters[position], tensor.dtype.itemsize
-
-    def axes(path: str) -> Array:
-        return np.array([members[f"{path}.{axis}"] for axis in range(ROW_AXES + INNER_AXES)])
-
-    sizes, strides = axes("sizes"), axes(f"{name}.strides")
-    outer, inner = np.divmod(np.arange(step.rows), sizes[1])
-    starts = step.starts_bytes[position] + item_bytes * (outer * strides[0] + inner * strides[1])
-    extents = (item_bytes * (sizes - 1) * strides)[ROW_AXES:]
-    if step.kernel.name == "reduce" and name == "input":
-        reduced_sizes, reduced_strides = axes("reduced_sizes"), axes("reduced.strides")
-        extents = np.append(extents, item_bytes * (reduced_sizes - 1) * reduced_strides)
-    reach = int(extents.clip(max=0).sum()), int(extents.clip(min=0).sum()) + item_bytes
-    advance = Fraction(max(0, int(strides[1])) * item_bytes)
-    return Access(position, tensor, f"{name}.operand", starts, reach, advance)
+    within_row = [*zip(walk.sizes[ROW_AXES:], strides[ROW_AXES:], strict=True), *walk.further]
+    extents = [item_bytes * (size - 1) * stride for size, stride in within_row]
+    reach = sum(min(x, 0) for x in extents), sum(max(x, 0) for x in extents) + item_bytes
+    return Access(parameter, tensor, starts, reach, Fraction(max(0, strides[1]) * item_bytes))

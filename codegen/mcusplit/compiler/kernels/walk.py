@@ -1,10 +1,15 @@
-"""Describes loops over several tensors for firmware/kernels/mcs_walk.h."""
+"""Kernels that walk several tensors in step, as firmware/kernels/mcs_walk.h does."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from mcusplit.compiler.kernels import describe
-from mcusplit.compiler.kernels.step import Fields, Step, fields
+from mcusplit.compiler.kernels.arguments import Argument
+from mcusplit.compiler.kernels.declaration import Kernel, Terms
+from mcusplit.compiler.kernels.footprints import Footprint, Walked
+from mcusplit.compiler.kernels.step import Step
+from mcusplit.compiler.kernels.structs import Operand, Strided
 from mcusplit.ir.graph import Tensor
 from mcusplit.ir.ops.view import View
 
@@ -12,14 +17,43 @@ ROW_AXES = 2
 INNER_AXES = 4
 
 
-@dataclass(frozen=True)
-class Walk:
+class WalkKernel(Kernel):
+    """It has these sizes, and for each tensor a `Strided` member of its parameter's name."""
+
     sizes: tuple[int, ...]
-    views: tuple[Fields, ...]
 
     @property
     def rows(self) -> int:
         return math.prod(self.sizes[:ROW_AXES])
+
+    @property
+    def views(self) -> dict[str, Strided]:
+        """By parameter."""
+        named = ((each.name, vars(self).get(each.name)) for each in self.parameters)
+        return {name: member for name, member in named if isinstance(member, Strided)}
+
+    @property
+    def values_per_output(self) -> int:
+        return 1
+
+    def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
+        return Walked(self.sizes, self.views[parameter].strides)
+
+    def work(self, rows: int) -> Terms:
+        outputs = math.prod(self.sizes)
+        return {
+            "calls": 1,
+            "rows": rows,
+            "runs": outputs / self.sizes[-1],
+            "outputs": outputs,
+            "products": outputs * self.values_per_output,
+        }
+
+
+@dataclass(frozen=True)
+class Walk:
+    sizes: tuple[int, ...]
+    views: tuple[Strided, ...]
 
 
 _Axis = tuple[int, tuple[int, ...]]
@@ -38,10 +72,7 @@ def plan_walk(*views: View, row_axes: int | None = None) -> Walk:
     return Walk(
         tuple(size for size, _ in axes),
         tuple(
-            fields(
-                operand=describe.operand(view.tensor),
-                strides=tuple(strides[index] for _, strides in axes),
-            )
+            Strided(Operand.of(view.tensor), tuple(strides[index] for _, strides in axes))
             for index, view in enumerate(views)
         ),
     )
@@ -49,22 +80,23 @@ def plan_walk(*views: View, row_axes: int | None = None) -> Walk:
 
 def in_rows(step: Step) -> Step:
     """A walk over a sequence, such as [1, time, channels], is one row. This parts it by time."""
-    description = step.kernel.description
-    members = description.members()
-    sizes = [members[f"sizes.{axis}"] for axis in range(ROW_AXES + INNER_AXES)]
-    if step.rows > 1 or not step.outputs or math.prod(sizes) <= 1:
+    kernel = step.kernel
+    if not isinstance(kernel, WalkKernel) or step.rows > 1 or not step.outputs:
         return step
-    axis = next(axis for axis, size in enumerate(sizes) if size > 1)
+    sizes = list(kernel.sizes)
+    axis = next((axis for axis, size in enumerate(sizes) if size > 1), None)
+    if axis is None:
+        return step
     rows = row_count(step.outputs[0])
     if sizes[axis] % rows:
         rows = sizes[axis] if math.prod(sizes[axis + 1 :]) > 1 else 1
     sizes[1], sizes[axis] = rows, sizes[axis] // rows
-    description = description.with_member("sizes", tuple(sizes))
-    for name in (name for name, _ in description.items if f"{name}.operand.type" in members):
-        strides = [members[f"{name}.strides.{each}"] for each in range(len(sizes))]
+    changes: dict[str, Any] = {"sizes": tuple(sizes)}
+    for name, view in kernel.views.items():
+        strides = list(view.strides)
         strides[1] = strides[axis] * sizes[axis]
-        description = description.with_member(f"{name}.strides", tuple(strides))
-    return replace(step, kernel=replace(step.kernel, description=description), rows=rows)
+        changes[name] = replace(view, strides=tuple(strides))
+    return replace(step, kernel=replace(kernel, **changes), rows=rows)
 
 
 def row_count(tensor: Tensor) -> int:

@@ -8,7 +8,7 @@ import msgspec
 
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import no_progress
-from mcusplit.compiler.backends import Device, DeviceMaker, ScheduledDevice
+from mcusplit.compiler.backends import Device, DeviceMaker
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.partition.goal import Goal
 from mcusplit.compiler.partition.network import wired
@@ -17,7 +17,7 @@ from mcusplit.compiler.partition.remarks import row_limit
 from mcusplit.ir.graph import Graph, Tensor, regroup, split
 from mcusplit.model.compression import Compressing, Target, compress_weights
 from mcusplit.model.compression.lossy import OVERHEAD_BYTES, is_stored_compressed
-from mcusplit.target.board import Board
+from mcusplit.target.board import DEFAULT_BACKEND, Board
 
 MOST_BOARDS_ADVISED = 32
 ADVISED_BITS = 4
@@ -91,7 +91,7 @@ def _short_of(memory: str, needed_bytes: int, available_bytes: int) -> str:
 
 def _costly_cut(attempt: Attempt, placement: Placement, device: Device) -> str | None:
     """A tensor that crosses a cut is held whole, where fused layers would keep only rows of it."""
-    if len(placement.groups) == 1 or not device.board.is_native:
+    if len(placement.groups) == 1 or not device.backend.fuses:
         return None
     graph, maker = placement.graph, attempt.maker
     crossing = {
@@ -145,15 +145,14 @@ def _more_boards(attempt: Attempt) -> Iterator[str]:
 
 def _other_options(attempt: Attempt, placement: Placement) -> Iterator[str]:
     graph, goal = attempt.maker.graph, attempt.goal
-    is_native = all(board.is_native or board.is_python for board in attempt.boards)
-    if not is_native:
+    if any(board.runtime for board in attempt.boards):
         boards = [
-            msgspec.structs.replace(board, backend="native", runtime=None, library=None)
+            msgspec.structs.replace(board, backend=DEFAULT_BACKEND, runtime=None, library=None)
             for board in attempt.boards
         ]
-        may_be_native = all("native" in board.backends for board in boards)
-        if may_be_native and replace(attempt, boards=boards).fitting():
-            yield "It fits on the native back end."
+        is_open = all(DEFAULT_BACKEND in board.backends for board in boards)
+        if is_open and replace(attempt, boards=boards).fitting():
+            yield f"It fits on the {DEFAULT_BACKEND} back end."
         return
     if _lacks_ram(placement) and (tensor := _streamable_input(graph, goal)):
         streaming = replace(goal, stream_input=True)
@@ -184,8 +183,8 @@ def _larger_board(placement: Placement) -> str:
     if not short:
         return "Use boards with more flash, or a model with fewer weights."
     state = "No cut goes below a layer's floor"
-    if isinstance(short[0], ScheduledDevice) and short[0].board.is_native:
-        busiest = max(short[0].groups.values(), key=lambda schedule: schedule.arena_bytes)
+    if short[0].backend.fuses:
+        busiest = max(short[0].schedules.values(), key=lambda schedule: schedule.arena_bytes)
         obstacle = row_limit(busiest)
         state = "That is with layers fused" + (f", but {obstacle}" if obstacle else "")
     return f"{state}. Use a board with more RAM, or a smaller model."
@@ -204,7 +203,7 @@ def saves_a_board_compressed(attempt: Attempt, placement: Placement) -> bool:
 def _may_fit_compressed(placement: Placement, boards: Sequence[Board]) -> bool:
     """By the totals alone, which spares most models the clustering and a second plan."""
     devices, saved_bytes = placement.devices.values(), 0
-    if _lacks_ram(placement) or not all(device.board.is_native for device in devices):
+    if _lacks_ram(placement) or any(d.board.runtime or d.board.is_python for d in devices):
         return False
     for layer, operation in placement.operations.items():
         weights = layer.inputs[1] if is_stored_compressed(operation) else None

@@ -9,7 +9,6 @@ import numpy as np
 from mcusplit.ir.graph import INT32, Graph, Layer, Options, Tensor
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.convolution import Convolution
-from mcusplit.model.simplify.dead_channels import CHANNEL_STEP
 from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
 from mcusplit.model.simplify.pruning import take_channels
 
@@ -31,13 +30,15 @@ def can_split(layer: Layer, operation: Operation | None) -> bool:
 
 
 def split_by_channels(
-    graph: Graph, counts: Mapping[Layer, int]
+    graph: Graph, counts: Mapping[Layer, int], channel_step: int
 ) -> tuple[Graph, dict[Tensor, Part]]:
     """The parts are joined again, so every later layer is unchanged."""
     parts: dict[Tensor, Part] = {}
     layers: list[Layer] = []
     for layer in graph.layers:
-        layers += _in_parts(layer, counts[layer], parts) if layer in counts else [layer]
+        layers += (
+            _in_parts(layer, counts[layer], channel_step, parts) if layer in counts else [layer]
+        )
     return replace(graph, layers=tuple(layers)), parts
 
 
@@ -46,12 +47,14 @@ def _channels(tensor: Tensor, axis: int, start: int, end: int) -> Tensor:
     return replace(part, name=f"{tensor.name}[{start}:{end}]")
 
 
-def _in_parts(layer: Layer, count: int, parts: dict[Tensor, Part]) -> Iterator[Layer]:
+def _in_parts(
+    layer: Layer, count: int, channel_step: int, parts: dict[Tensor, Part]
+) -> Iterator[Layer]:
     (output,), source, weights = layer.outputs, layer.activations[0], layer.inputs[1]
     assert weights is not None
     channels, is_depthwise = output.shape[-1], layer.operator == "DEPTHWISE_CONV_2D"
     multiplier = channels // source.shape[-1] if is_depthwise else 1
-    step = multiplier * (CHANNEL_STEP if channels >= multiplier * CHANNEL_STEP * count else 1)
+    step = multiplier * (channel_step if channels >= multiplier * channel_step * count else 1)
     bounds = sorted({*(channels * i // count // step * step for i in range(count)), channels})
     outputs = []
     for start, end in pairwise(bounds):

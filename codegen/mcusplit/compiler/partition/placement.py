@@ -55,9 +55,8 @@ def arrange(
             f"Name 1 to {MAX_DEVICES} boards with --board. `mcusplit boards` lists them."
         )
     boards, graph = wired(boards, goal), maker.graph
-    if maker.native.streamed and (
-        maker.native.streamed in graph.outputs
-        or any(maker.native.streamed in g.inputs for g in given[1:])
+    if maker.streamed and (
+        maker.streamed in graph.outputs or any(maker.streamed in g.inputs for g in given[1:])
     ):
         raise InputError(
             "--stream-input needs the first group to be the only one that uses the input. "

@@ -8,7 +8,8 @@ from itertools import pairwise
 
 import msgspec
 
-from mcusplit.compiler.backends import DeviceMaker
+from mcusplit.compiler.backends import DeviceMaker, backend_of
+from mcusplit.compiler.kernels import family_named
 from mcusplit.compiler.partition.channels import Part, can_split, split_by_channels
 from mcusplit.compiler.partition.goal import Goal
 from mcusplit.compiler.partition.runs import RunCosts, Traffic, run_costs
@@ -84,7 +85,7 @@ class Planner:
         A fused run holds its inputs and outputs whole, and a longer one may need only rows of them.
         So its failure speaks for longer runs only if it fails with those tensors left uncounted.
         """
-        if self._boards[run.board].is_native and self._single_strikes < MAX_SINGLE_STRIKES:
+        if backend_of(self._boards[run.board]).fuses and self._single_strikes < MAX_SINGLE_STRIKES:
             for sides in ((True, True), (False, True), (True, False)):
                 if (fails := functools.partial(self._lacks_ram, *sides))(run):
                     self._strike_around(run, fails, *sides)
@@ -97,7 +98,8 @@ class Planner:
     def _lacks_ram(self, frees_inputs: bool, frees_outputs: bool, run: Run) -> bool:
         group = self._group(run)
         free = group.inputs * frees_inputs + group.outputs * frees_outputs
-        return not self._maker.native.may_fit_ram(self._boards[run.board], group, free)
+        board = self._boards[run.board]
+        return not self._maker.backend(board).may_fit_ram(board, group, free)
 
     def _strike_around(
         self, run: Run, fails: Callable[[Run], bool], moves_start: bool, moves_end: bool
@@ -144,9 +146,7 @@ def _first(candidates: range, fails: Callable[[int], bool]) -> int:
 def _units(maker: DeviceMaker, parts: Collection[Tensor]) -> list[Sequence[Layer]]:
     layers, spanning, fused = maker.graph.layers, spanning_states(maker.graph), maker.fused_places()
     # A streamed input goes to one board.
-    last_pull = max(
-        (i for i, x in enumerate(layers) if maker.native.streamed in x.activations), default=0
-    )
+    last_pull = max((i for i, x in enumerate(layers) if maker.streamed in x.activations), default=0)
     ends = [
         index + 1
         for index, (layer, following) in enumerate(pairwise(layers))
@@ -167,12 +167,13 @@ def _units(maker: DeviceMaker, parts: Collection[Tensor]) -> list[Sequence[Layer
 def planners(maker: DeviceMaker, boards: Sequence[Board], goal: Goal) -> Iterator[Planner]:
     """With no layer split unless one must be, and then with ever finer parts."""
     fewest = _fewest_parts(maker, [board for board in boards if not board.is_python])
-    if not fewest or boards[-1].is_python or any(board.backend == "nnom" for board in boards):
+    if not fewest or not all(backend_of(board).takes_split_layers for board in boards):
         yield Planner(maker, boards, goal, {})
         return
+    channel_step = max(family_named(board.kernels).channel_step for board in boards)
     for factor in FINER_PARTS:
         counts = {layer: count * factor for layer, count in fewest.items()}
-        graph, parts = split_by_channels(maker.graph, counts)
+        graph, parts = split_by_channels(maker.graph, counts, channel_step)
         yield Planner(DeviceMaker(graph, maker.tuning), boards, goal, parts)
 
 

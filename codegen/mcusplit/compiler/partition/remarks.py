@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-from mcusplit.compiler.backends import ScheduledDevice
 from mcusplit.compiler.kernels.rows import MAX_ROWS
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.partition.placement import Placement
@@ -41,15 +40,11 @@ def _on_boards(placement: Placement, boards: Sequence[Board]) -> Iterator[str]:
 
 
 def _on_rows(placement: Placement) -> Iterator[str]:
-    native = [
-        device
-        for device in placement.devices.values()
-        if isinstance(device, ScheduledDevice) and device.board.is_native
-    ]
+    fusing = [device for device in placement.devices.values() if device.backend.fuses]
     wants_least = placement.goal.optimize == "ram"
-    if wants_least and not native:
+    if wants_least and not fusing:
         yield "--optimize ram changes nothing here, as only the native back end fuses layers."
-    for schedule in (each for device in native for each in device.groups.values()):
+    for schedule in (each for device in fusing for each in device.schedules.values()):
         if held := _held_input(schedule):
             yield (
                 f"--stream-input asks for rows, but all {held.size_bytes:,} bytes of the input are "

@@ -124,7 +124,7 @@ def run_costs(
     else:
         seconds = busy_seconds = compute + traffic.run_bytes * rate
 
-    costs = load_costs(board.costs)
+    costs = load_costs(board)
     own = [costs.device_item(), costs.group_item(0)]
     items: list[tuple[int, Item]] = [
         (index, item)
@@ -143,8 +143,8 @@ def run_costs(
     roomiest = board.choosing(board.larger_flash_choice) if board.larger_flash_choice else board
     shares = flash_bytes / roomiest.flash_bytes
     may_fit = can_run & (shares <= 1)
-    if board.is_native:
+    if maker.backend(board).fuses:
         aliases = frozenset(x.output for x in maker.operations.values() if isinstance(x, Reshape))
         room_bytes = max(board.ram_bytes - board.firmware_ram_bytes, board.psram_bytes)
-        may_fit &= traffic.held_bytes(maker.native.streamed, aliases) <= room_bytes
+        may_fit &= traffic.held_bytes(maker.streamed, aliases) <= room_bytes
     return RunCosts(shares, seconds, busy_seconds, can_run, may_fit)

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from mcusplit.compiler.kernels import Action, Alias, Step
+from mcusplit.compiler.kernels import Action, Alias, Constant, Step
+from mcusplit.compiler.kernels.arguments import WORD_BYTES
 from mcusplit.ir.graph import Graph, Tensor
-
-WORD_BYTES = 4
 
 
 @dataclass(eq=False)
@@ -44,7 +43,13 @@ class Buffers:
         for tensor in (each for each in graph.outputs if each in self.of):
             self.of[tensor].last_step = index
         self.all = list(dict.fromkeys(self.of.values()))
-        self.alignment_bytes = max([WORD_BYTES, *(tensor.dtype.itemsize for tensor in self.of)])
+        asked = (
+            parameter.alignment_bytes
+            for step in self.steps
+            for parameter, argument in step.given()
+            if not isinstance(argument, Constant)
+        )
+        self.alignment_bytes = max([WORD_BYTES, *asked, *(t.dtype.itemsize for t in self.of)])
 
     def touched_by(self, step: Step) -> list[Buffer]:
         return list(dict.fromkeys(self.of[tensor] for tensor in (*step.inputs, *step.outputs)))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mcusplit.compiler.kernels import Access, Constant, Scratch, Step, reset_steps
+from mcusplit.compiler.kernels import Access, Constant, Step, reset_steps
 from mcusplit.compiler.kernels.rows import NO_ROW
 from mcusplit.compiler.schedule.buffers import Buffer
 from mcusplit.compiler.schedule.fusion import Fusion, Stretch
@@ -96,8 +96,7 @@ class _Layout:
         if form is None or index not in self._timeline.looped:
             return self._pieces.buffers.steps[index]
         apart = (x for x in self._pieces.of_step[index] if self._timeline.is_scattered(x.buffer))
-        ordered = sorted(apart, key=lambda touch: touch.access.position)
-        return form.scattered({x.access: self._table(x.buffer, x.access) for x in ordered})
+        return form.scattered({x.access: self._table(x.buffer, x.access) for x in apart})
 
     def _table(self, buffer: Buffer, access: Access) -> Array:
         starts = access.starts_bytes
@@ -142,9 +141,11 @@ class _Layout:
         for index in stretch.steps:
             form = self._pieces.forms[index] if stretch.delays else None
             step = form.step if form else self._pieces.buffers.steps[index]
-            for scratch in (x for x in step.arguments if isinstance(x, Scratch) and x.size_bytes):
-                strips[index] = Strip(np.zeros(2, np.int64), *life) if scratch.lasts else shared
-                strips[index].edges[1] = max(strips[index].edges[1], scratch.size_bytes)
+            if step.scratch_bytes:
+                strips[index] = (
+                    Strip(np.zeros(2, np.int64), *life) if step.keeps_scratch else shared
+                )
+                strips[index].edges[1] = max(strips[index].edges[1], step.scratch_bytes)
         return strips
 
 

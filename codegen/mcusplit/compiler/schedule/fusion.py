@@ -8,7 +8,6 @@ from itertools import accumulate
 
 import numpy as np
 
-from mcusplit.compiler.kernels import Scratch
 from mcusplit.compiler.schedule.buffers import Buffer
 from mcusplit.compiler.schedule.pieces import Pieces
 from mcusplit.compiler.schedule.ticks import MAX_STAGES, Ticks
@@ -129,7 +128,7 @@ class Fusion:
                     deaths[buffer] = (
                         np.maximum(deaths[buffer], spent) if buffer in deaths else spent
                     )
-            if any(isinstance(x, Scratch) and x.lasts for x in form.step.arguments):
+            if form.step.keeps_scratch:
                 own_bytes += form.step.scratch_bytes
             else:
                 shared_bytes = max(shared_bytes, form.step.scratch_bytes)

@@ -62,6 +62,12 @@ class Schedule:
         )
 
     @property
+    def alignment_bytes(self) -> int:
+        """That its kernels need of the arena, and of any state."""
+        asked = (x.alignment_bytes for step in self.steps for x in step.kernel.parameters)
+        return max(asked, default=1)
+
+    @property
     def loops(self) -> list[Loop]:
         return [phase for phase in self.phases if isinstance(phase, Loop)]
 

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels import Access, RowForm
-from mcusplit.compiler.schedule.buffers import WORD_BYTES, Buffer, Buffers
+from mcusplit.compiler.kernels import Access, Role, RowForm
+from mcusplit.compiler.kernels.arguments import WORD_BYTES
+from mcusplit.compiler.schedule.buffers import Buffer, Buffers
 from mcusplit.ir.graph import Array
 
 
@@ -24,7 +25,7 @@ class Touch:
 
     @property
     def writes(self) -> bool:
-        return self.access.position == 0
+        return self.access.parameter.role == Role.WRITES
 
 
 class Pieces:
@@ -69,7 +70,9 @@ def _edges(buffer: Buffer, spans: Sequence[tuple[Access, Array]]) -> Array:
     order = np.argsort(starts, kind="stable")
     starts, reached = starts[order], np.maximum.accumulate(ends[order])
     edges = starts[1:][starts[1:] >= reached[:-1]]
-    # A kernel whose rows are whole words may read them as words.
-    if any(x.span_bytes % WORD_BYTES == 0 and not (at % WORD_BYTES).any() for x, at in spans):
-        edges = edges[edges % WORD_BYTES == 0]
+    # A kernel whose rows are whole words, or vectors, may read them as such.
+    for access, at in spans:
+        for unit_bytes in (WORD_BYTES, access.parameter.alignment_bytes):
+            if access.span_bytes % unit_bytes == 0 and not (at % unit_bytes).any():
+                edges = edges[edges % unit_bytes == 0]
     return np.concatenate([[0], edges, [buffer.size_bytes]])

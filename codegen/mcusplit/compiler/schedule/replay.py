@@ -1,24 +1,24 @@
 """Replays a schedule with a tag in place of each byte, to prove that every call finds its inputs.
 
-It shares nothing with the scheduler: it reads only what becomes C, which is the kernels'
-descriptions, the tables and the offsets, and works out from those what the kernels touch.
+It shares nothing with the scheduler: it reads only what each kernel declares and what becomes C, which
+is the tables and the offsets, and works out from those in its own way what each call touches.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from mcusplit.base.errors import McusplitError
-from mcusplit.compiler.kernels import Scratch, Step
-from mcusplit.compiler.schedule.dependence import combine_the_same_values, walked_elements
+from mcusplit.compiler.kernels import Parameter, Role, Scratch, Step
+from mcusplit.compiler.kernels.footprints import Completed, OwnRow, Paired, Tapped, Walked
+from mcusplit.compiler.schedule.dependence import combine_the_same_values
 from mcusplit.compiler.schedule.model import Loop, Schedule
 from mcusplit.ir.graph import Array, Tensor
 
 UNWRITTEN = 0
-_WALKERS = ("binary", "binary_helium", "unary", "copy", "reduce")
 
 
 class ScheduleError(McusplitError):
@@ -55,7 +55,7 @@ class _Replay:
         self._sources = {alias.output: alias.source for alias in schedule.aliases}
         self._first_tags: dict[Tensor | Step, int] = {}
         self._next_tag = UNWRITTEN + 1
-        self._members: dict[Step, dict[str, Any]] = {}
+        self._footprint = functools.cache(Step.footprint)
 
     def _require(self, condition: object, problem: str) -> None:
         if not condition:
@@ -109,22 +109,22 @@ class _Replay:
 
     def call(self, step: Step, row: int | None) -> None:
         """One row, or all at once. A kernel may write at any time, so inputs must last throughout."""
-        self._doing = step.layer.label + f", row {row}" * (row is not None)
-        if step not in self._members:
-            self._members[step] = step.kernel.description.members()
+        self._doing = step.layer.label + ("" if row is None else f", row {row}")
         reads: list[_Use] = []
         writes: list[_Use] = []
         lasting: list[_Use] = []
-        for position, argument in enumerate(step.arguments):
+        for parameter, argument in step.given():
             if isinstance(argument, Scratch) and argument.size_bytes:
-                use = self._span(step, self._schedule.offsets[step], 0, argument.size_bytes)
-                if argument.lasts and row:
+                offset = self._schedule.offsets[step]
+                self._require_aligned(offset, parameter)
+                use = self._span(step, offset, 0, argument.size_bytes)
+                if parameter.role == Role.ADDS_UP_IN and row:
                     self.read(use)
                 self.write(use)
                 lasting.append(use)
             elif isinstance(argument, Tensor) and argument.is_activation:
-                uses = list(self._uses(step, position, argument, row))
-                if position == 0 and not step.kernel.is_check:
+                uses = list(self._uses(step, parameter, argument, row))
+                if parameter.role == Role.WRITES:
                     writes = uses
                     continue
                 reads += uses
@@ -137,43 +137,54 @@ class _Replay:
         for use in lasting:
             self.read(use)
 
-    def _uses(self, step: Step, position: int, tensor: Tensor, row: int | None) -> Iterator[_Use]:
-        members, (_, name) = self._members[step], step.kernel.parameters[position]
-        kernel = step.kernel.name
-        if row is None and kernel != "copy":
+    def _uses(
+        self, step: Step, parameter: Parameter, tensor: Tensor, row: int | None
+    ) -> Iterator[_Use]:
+        table = step.row_table(parameter)
+        if table is None:
+            self._require_aligned(self._schedule.offsets[tensor], parameter)
+        if row is None and not step.kernel.takes_views:
             yield self.whole(tensor)
             return
-        lookup = next((x for x in step.kernel.lookups if x.parameter == name), None)
 
         def address(start_bytes: int, tap: int = 0) -> int:
-            if lookup is None or row is None:
+            if table is None or row is None:
                 return self._schedule.offsets[tensor] + start_bytes
-            return int(step.places[position].values[row * lookup.stride + tap * lookup.dilation])
+            return int(step.row_tables[table].values[row * table.stride + tap * table.dilation])
 
-        if kernel in _WALKERS:
+        footprint = self._footprint(step, parameter)
+        self._require(footprint, "a kernel that runs only whole is called for a row")
+        if isinstance(footprint, Walked):
             size = tensor.dtype.itemsize
-            axes = [
-                (members[f"sizes.{i}"], size * members[f"{name}.strides.{i}"]) for i in range(6)
-            ]
-            start = step.starts_bytes[position]
+            axes = [*zip(footprint.sizes, footprint.strides, strict=True), *footprint.further]
+            axes = [(count, size * stride) for count, stride in axes]
+            start = step.starts_bytes[parameter.name]
             if row is not None:
                 start += row // axes[1][0] * axes[0][1] + row % axes[1][0] * axes[1][1]
             reach = np.zeros(1, np.int32)
-            if kernel == "reduce" and name == "input":
-                reach = size * walked_elements(members, "reduced_sizes", "reduced")
             for count, stride in [*axes[0 if row is None else 2 :], (size, 1)]:
                 reach = np.add.outer(
                     reach, stride * np.arange(count if stride else 1, dtype=np.int32)
                 )
             places = address(start) + reach.ravel()
             self._require_inside(tensor, address(start) - start, places.min(), places.max() + 1)
+            spacings = (axes[0][1], axes[1][1], start, int(places.max() + 1 - places.min()))
+            if not any(each % parameter.alignment_bytes for each in spacings):
+                self._require_aligned(address(start), parameter)
             yield _Use(places, self._first_tag(tensor) + start + reach.ravel())
             return
-        assert row is not None
-        rows, count = _rows_used(step, members, name, row)
+        assert row is not None and footprint is not None  # noqa: PT018
+        rows, count = _rows_used(footprint, row, step.rows)
         size = tensor.size_bytes // count
         for tap, used in rows:
+            if size % parameter.alignment_bytes == 0:
+                self._require_aligned(address(used * size, tap), parameter)
             yield self._span(tensor, address(used * size, tap), used * size, size)
+
+    def _require_aligned(self, offset: int, parameter: Parameter) -> None:
+        self._require(
+            offset % parameter.alignment_bytes == 0, f"its {parameter.name} is misaligned"
+        )
 
     def _span(self, owner: Tensor | Step, offset: int, start_bytes: int, size_bytes: int) -> _Use:
         self._require_inside(owner, offset - start_bytes, offset, offset + size_bytes)
@@ -202,30 +213,25 @@ def _same_places(reads: list[_Use], writes: list[_Use]) -> bool:
 
 
 def _rows_used(
-    step: Step, members: dict[str, Any], name: str, row: int
+    footprint: OwnRow | Tapped | Paired | Completed, row: int, calls: int
 ) -> tuple[list[tuple[int, int]], int]:
     """Each tap with its row of the tensor, and how many rows the tensor has."""
-    kernel = step.kernel.name
-    if name == ("input" if kernel == "accumulate" else "output") or kernel == "normalize":
-        return [(0, row)], step.rows
-    if kernel == "resize":
-        inputs, outputs = members["input_height"], members["output_height"]
-        pair = step.constants[0].values[3 * (row % outputs) :][:2].tolist()
-        return list(
-            enumerate(row // outputs * inputs + y for y in pair)
-        ), step.rows // outputs * inputs
-    prefix = "window.rows." if members["window.batches"] else "conv.window.rows."
-    inputs, outputs, taps = (members[prefix + x] for x in ("input_size", "output_size", "taps"))
-    stride, padding, spacing = (members[prefix + x] for x in ("stride", "padding", "spacing"))
-    if kernel == "accumulate":
-        y = (row + padding) // stride if outputs > 1 else 0
-        return [(0, y)] * (
-            y < outputs and row + 1 == min(y * stride - padding + taps, inputs)
-        ), outputs
-    image, y = divmod(row, outputs)
-    found = []
-    for tap in range(taps):
-        used, between = divmod(y * stride - padding + tap * members[prefix + "dilation"], spacing)
-        if 0 <= used < inputs and not between:
-            found.append((tap, image * inputs + used))
-    return found, step.rows // outputs * inputs
+    match footprint:
+        case OwnRow():
+            return [(0, row)], calls
+        case Paired(pairs, inputs):
+            image, y = divmod(row, len(pairs))
+            return [*enumerate(image * inputs + x for x in pairs[y])], calls // len(pairs) * inputs
+        case Completed(axis):
+            y = (row + axis.padding) // axis.stride if axis.output_size > 1 else 0
+            end = min(y * axis.stride - axis.padding + axis.taps, axis.input_size)
+            return [(0, y)] if y < axis.output_size and row + 1 == end else [], axis.output_size
+        case Tapped(axis):
+            image, y = divmod(row, axis.output_size)
+            found = []
+            for tap in range(axis.taps):
+                place = y * axis.stride - axis.padding + tap * axis.dilation
+                used, between = divmod(place, axis.spacing)
+                if 0 <= used < axis.input_size and not between:
+                    found.append((tap, image * axis.input_size + used))
+            return found, calls // axis.output_size * axis.input_size

@@ -37,7 +37,7 @@ def _require_runtime(device: DevicePlan) -> None:
     elif board.library:
         if Path(board.library, runtime.marker).exists():
             return
-    elif board.platformio and (runtime.framework or runtime.backend == "nnom"):
+    elif board.platformio and runtime.is_fetched:
         return
     raise MissingToolError(
         f"{device.name} needs a copy of {runtime.description}, which mcusplit does not bring. "

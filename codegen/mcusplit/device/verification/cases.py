@@ -58,9 +58,10 @@ class Cases:
 def nnom_layers(plan: Plan, graph: Graph) -> frozenset[Layer]:
     """Found by their tensors, since layers lose the source's numbers when they are written."""
     layers = set()
-    for id in (
-        id for device in plan.devices if device.board.backend == "nnom" for id in device.groups
-    ):
+    devices = (
+        d for d in plan.devices if (own := d.board.used_runtime) and own.arithmetic == "nnom"
+    )
+    for id in (id for device in devices for id in device.groups):
         inputs = {tensor.name for tensor in plan.groups[id].inputs}
         needed = {tensor.name for tensor in plan.groups[id].outputs}
         for layer in reversed(graph.layers):

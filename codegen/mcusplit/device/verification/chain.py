@@ -1,8 +1,9 @@
 """Runs the group files that `split` wrote, one after another, against the whole model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,22 @@ def _judge(
     )
 
 
+def _arrays_in(ours: Any, right: Any) -> Iterator[tuple[Array, Array]]:
+    """ONNX also has sequences and maps. Where the whole model gives NaN, so may its parts."""
+    if isinstance(ours, dict) and isinstance(right, dict):
+        yield from _arrays_in([*ours, *ours.values()], [*right, *right.values()])
+    elif isinstance(ours, list) and isinstance(right, list):
+        yield np.asarray(len(ours)), np.asarray(len(right))
+        for pair in zip(ours, right, strict=False):
+            yield from _arrays_in(*pair)
+    else:
+        ours, right = np.asarray(ours), np.asarray(right)
+        if right.dtype.kind == "f" and ours.shape == right.shape:
+            counts = ~(np.isnan(ours) & np.isnan(right))
+            ours, right = ours[counts], right[counts]
+        yield ours, right
+
+
 def check_source_files(
     source: Source,
     groups: Sequence[Graph],
@@ -47,16 +64,13 @@ def check_source_files(
     """In the source's own framework."""
     whole = source.runner(source.outline)
     runners = [source.file_runner(path, group) for path, group in zip(paths, groups, strict=True)]
-    pairs = []
+    pairs: list[tuple[Array, Array]] = []
     for sample in samples:
         values = dict(sample)
         for run in runners:
             values |= run(values)
-        pairs += [
-            (np.asarray(values[name]), np.asarray(right))
-            for name, right in whole(sample).items()
-            if name in values
-        ]
+        for name, right in whole(sample).items():
+            pairs += _arrays_in(values[name], right) if name in values else []
     return _judge(paths[0].parent.name, pairs, len(samples), tolerance)
 
 

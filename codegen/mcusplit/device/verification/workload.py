@@ -172,7 +172,7 @@ def _result(
     instructions = time if clock.unit == INSTRUCTIONS else None
     return DeviceResult(
         **vars(identity),
-        backend=device.board.backend or "native",
+        backend=device.board.backend_name,
         groups=[plan.groups[id].name for id in device.groups],
         **vars(image),
         arena_bytes=device.arena_bytes,

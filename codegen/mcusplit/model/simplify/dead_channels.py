@@ -24,9 +24,6 @@ from mcusplit.ir.ops.reduction import Reduce
 from mcusplit.ir.ops.reference import evaluate
 from mcusplit.ir.ops.unary import Unary
 
-# The tuned kernels are fastest with channels in fours, so a few dead ones may stay.
-CHANNEL_STEP = 4
-
 
 class Role(enum.Enum):
     MIXES = enum.auto()
@@ -62,9 +59,10 @@ def role_of(layer: Layer, operation: Operation | None) -> Role:
     return Role.KEEPS_APART if is_known and is_alike else Role.OTHER
 
 
-def find_survivors(graph: Graph, operations: Mapping[Layer, Operation]) -> Survivors:
+def find_survivors(
+    graph: Graph, operations: Mapping[Layer, Operation], channel_step: int
+) -> Survivors:
     roles = {layer: role_of(layer, operations.get(layer)) for layer in graph.layers}
-    webs = _webs(graph, roles)
     is_constant, constants = _constants(graph, operations, roles)
     readers: dict[Tensor, list[Convolution]] = defaultdict(list)
     for layer, operation in operations.items():
@@ -80,6 +78,9 @@ def find_survivors(graph: Graph, operations: Mapping[Layer, Operation]) -> Survi
         folds = is_constant[source] & ((constants[source] == 0) | (not conv.window.is_padded))
         return np.asarray(is_weighed & ~folds)
 
+    # Most models have nothing to spare, and need not wait for networkx to be imported.
+    needs_all = all(needed_by(conv).all() for convs in readers.values() for conv in convs)
+    webs = [] if needs_all else _webs(graph, roles)
     # A filter that goes may have been the last to need a channel of an earlier web.
     has_changed = True
     while has_changed:
@@ -89,7 +90,7 @@ def find_survivors(graph: Graph, operations: Mapping[Layer, Operation]) -> Survi
             for conv in (conv for tensor in web for conv in readers[tensor]):
                 needed |= needed_by(conv)
             before = kept.get(web[0], np.arange(needed.size))
-            spare_count = -needed.sum() % CHANNEL_STEP if needed.any() else CHANNEL_STEP
+            spare_count = -needed.sum() % channel_step if needed.any() else channel_step
             needed[before[~needed[before]][:spare_count]] = True
             if needed.sum() < before.size:
                 kept |= dict.fromkeys(web, np.flatnonzero(needed))
@@ -99,17 +100,19 @@ def find_survivors(graph: Graph, operations: Mapping[Layer, Operation]) -> Survi
 
 def _webs(graph: Graph, roles: Mapping[Layer, Role]) -> list[list[Tensor]]:
     """Those that may lose channels, in order of their first tensors."""
-    web_of = {t: [t] for layer in graph.layers for t in (*layer.activations, *layer.outputs)}
-    fixed = {*graph.inputs, *graph.outputs}
+    from networkx.utils import UnionFind
+
+    tensors = [t for layer in graph.layers for t in (*layer.activations, *layer.outputs)]
+    joined, fixed = UnionFind(tensors), {*graph.inputs, *graph.outputs}
     for layer, role in roles.items():
         if role == Role.OTHER:
             fixed.update(layer.activations, layer.outputs)
-        for tensor in layer.activations if role == Role.KEEPS_APART else ():
-            smaller, larger = sorted((web_of[tensor], web_of[layer.outputs[0]]), key=len)
-            if smaller is not larger:
-                larger += smaller
-                web_of |= dict.fromkeys(smaller, larger)
-    return [web for web in {id(x): x for x in web_of.values()}.values() if fixed.isdisjoint(web)]
+        elif role == Role.KEEPS_APART:
+            joined.union(*layer.activations, layer.outputs[0])
+    webs: dict[Tensor, list[Tensor]] = defaultdict(list)
+    for tensor in dict.fromkeys(tensors):
+        webs[joined[tensor]].append(tensor)
+    return [web for web in webs.values() if fixed.isdisjoint(web)]
 
 
 def _constants(

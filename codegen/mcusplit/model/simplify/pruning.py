@@ -29,9 +29,10 @@ class Pruned:
     origins: Mapping[Tensor, Origin]
 
 
-def prune(graph: Graph, operations: Mapping[Layer, Operation]) -> Pruned | None:
-    """None where no channel is dead."""
-    survivors = find_survivors(graph, {x: operations[x] for x in graph.layers if x in operations})
+def prune(graph: Graph, operations: Mapping[Layer, Operation], channel_step: int) -> Pruned | None:
+    """None where no channel is dead. Some stay, to keep the others in multiples of the step."""
+    own = {layer: operations[layer] for layer in graph.layers if layer in operations}
+    survivors = find_survivors(graph, own, channel_step)
     if not survivors.channels:
         return None
     narrowed = {t: take_channels(t, -1, kept) for t, kept in survivors.channels.items()}

@@ -2,7 +2,6 @@
 
 from mcusplit.target.board.backends import runtime_of, with_backends
 from mcusplit.target.board.description import (
-    Backend,
     Board,
     Emulator,
     Process,
@@ -11,11 +10,13 @@ from mcusplit.target.board.description import (
     Simavr,
 )
 from mcusplit.target.board.files import known_boards
+from mcusplit.target.board.runtimes import DEFAULT_BACKEND, BackendName
 from mcusplit.target.board.specification import load_board
 from mcusplit.target.board.twins import twin_of
 
 __all__ = [
-    "Backend",
+    "DEFAULT_BACKEND",
+    "BackendName",
     "Board",
     "Emulator",
     "Process",

@@ -6,6 +6,13 @@ from typing import Annotated, Literal
 import msgspec
 
 from mcusplit.base.records import Record
+from mcusplit.target.board.runtimes import (
+    BACKEND_NAMES,
+    DEFAULT_BACKEND,
+    BackendName,
+    Runtime,
+    known_runtimes,
+)
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Positive = Annotated[int, msgspec.Meta(gt=0, le=0xFFFFFFFF)]
@@ -15,8 +22,6 @@ Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@-]+\Z")]
 Words = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@^~{} -]+\Z")]
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\.[a-z0-9]+\Z")]
 Symbol = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
-
-Backend = Literal["native", "tflm", "nnom"]
 
 BOOTLOADER_BAUDS = (134, 1200)
 
@@ -134,7 +139,7 @@ class Board(Record, frozen=True):
     """For Espressif's chips, the name of ESP-IDF's target."""
     clock_hz: Positive = 100_000_000
     logic_volts: Factor = 3.3
-    kernels: Literal["portable", "packed", "armv6m", "dsp", "helium"] = "portable"
+    kernels: Symbol = "portable"
     slowest_macs_per_second: Positive = 100_000
 
     stack_bytes: Size = 0
@@ -152,10 +157,10 @@ class Board(Record, frozen=True):
     code_ram_step_bytes: Size = 0
     max_array_bytes: Annotated[int, msgspec.Meta(ge=16)] | None = None
 
-    backends: tuple[Backend, ...] = ("native", "tflm", "nnom")
+    backends: tuple[BackendName, ...] = BACKEND_NAMES
     tflm_runtime: Word = "tflite-micro"
     advice: str = ""
-    backend: Backend | None = None
+    backend: BackendName | None = None
     runtime: Word | None = None
     library: str | None = None
 
@@ -182,8 +187,17 @@ class Board(Record, frozen=True):
         return self.emulator is None
 
     @property
-    def is_native(self) -> bool:
-        return not self.is_python and self.backend in (None, "native")
+    def backend_name(self) -> BackendName:
+        return self.backend or DEFAULT_BACKEND
+
+    @property
+    def used_runtime(self) -> Runtime | None:
+        """None where the back end needs no library."""
+        return known_runtimes()[self.runtime] if self.runtime else None
+
+    @property
+    def uses_cxx(self) -> bool:
+        return self.used_runtime is not None and self.used_runtime.is_cxx
 
     @property
     def is_python(self) -> bool:
@@ -203,11 +217,8 @@ class Board(Record, frozen=True):
         if self.build is None:
             return []
         cxx = re.sub(r"(gcc|cc)$", lambda m: "g++" if m[0] == "gcc" else "c++", self.build.compiler)
-        return [
-            self.build.compiler,
-            *[cxx] * (self.backend == "tflm"),
-            *["arduino-core-avr"] * self.uses_arduino,
-        ]
+        needed = {cxx: self.uses_cxx, "arduino-core-avr": self.uses_arduino}
+        return [self.build.compiler, *(tool for tool, is_needed in needed.items() if is_needed)]
 
     @property
     def linker_symbols(self) -> dict[str, int]:

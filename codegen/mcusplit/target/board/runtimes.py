@@ -4,7 +4,7 @@ import functools
 import re
 from collections.abc import Collection
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -12,8 +12,10 @@ from mcusplit.base import resources
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
 from mcusplit.base.toml import read_toml
-from mcusplit.target.board.description import Backend
 
+BackendName = Literal["native", "tflm", "nnom"]
+BACKEND_NAMES: tuple[BackendName, ...] = get_args(BackendName)
+DEFAULT_BACKEND = BACKEND_NAMES[0]
 FOLDER = resources.BOARDS / "runtimes"
 # SCons expands `$`, and a shell sees the include paths.
 PLAIN_PATH = re.compile(r"[\w ./:+@,=~-]+\Z")
@@ -21,7 +23,7 @@ PLAIN_PATH = re.compile(r"[\w ./:+@,=~-]+\Z")
 
 class Runtime(Record, frozen=True):
     name: str
-    backend: Backend
+    backend: BackendName
     description: str
     dependency: str
     """For lib_deps."""
@@ -32,6 +34,17 @@ class Runtime(Record, frozen=True):
     """Of a local copy, as PlatformIO's source filter."""
     include_folders: tuple[str, ...]
     flags: tuple[str, ...] = ()
+    is_cxx: bool = False
+    stack_bytes: int = 0
+    """The least that it needs."""
+    arithmetic: Literal["tflm", "nnom"] = "tflm"
+    """Whose results it gives."""
+    is_fetched: bool = False
+    """Whether PlatformIO can get and build it, for a real board."""
+    is_for_idf: bool = False
+    """Whether ESP-IDF's registry has it."""
+    idf_component: str | None = None
+    """What an ESP-IDF project must hold otherwise."""
     framework: Literal["arduino"] | None = None
     first_include: str | None = None
     takes_error_reporter: bool = False

@@ -11,7 +11,7 @@ def twin_of(board: Board, extra_ram_bytes: int = 0) -> Board | None:
     if board.twin is None:
         return None
     twin = bundled_board(board.twin.board)
-    if (board.backend or "native") not in twin.backends:
+    if board.backend_name not in twin.backends:
         return None
     flash_bytes = board.flash_bytes - board.firmware_flash_bytes + twin.firmware_flash_bytes
     ram_bytes = board.ram_bytes - board.firmware_ram_bytes + twin.firmware_ram_bytes

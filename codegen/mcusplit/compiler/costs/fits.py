@@ -1,0 +1,80 @@
+"""What scripts/fit_costs.py measured: a file in `fitted` for each family of kernels on each core."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+
+from mcusplit.base.errors import InputError, McusplitError
+from mcusplit.base.progress import notice
+from mcusplit.base.records import Record
+from mcusplit.compiler.kernels import Terms
+
+FITTED = Path(__file__).with_name("fitted")
+
+
+class VariantFit(Record, frozen=True, omit_defaults=True):
+    deviation: float
+    """Of its size, as a share."""
+    helpers: str = ""
+    """The library symbols that it pulls in, with spaces between them."""
+    work: Terms = msgspec.field(default_factory=dict)
+    """Instructions for each term; empty where it was too quick to time."""
+
+
+class KernelFit(Record, frozen=True, omit_defaults=True):
+    size: Terms
+    """Its bytes are e to the sum of those that apply."""
+    variants: dict[str, VariantFit]
+    work: Terms = msgspec.field(default_factory=dict)
+    """For a variant with none of its own."""
+
+
+class InterfaceFit(Record, frozen=True):
+    """Bytes of the C interface: for the device, and for each group, tensor and so on."""
+
+    device: float
+    groups: float
+    tensors: float
+    axes: float
+    steps: float
+    arguments: float
+    deviation: float
+
+
+class FamilyFit(Record, frozen=True, omit_defaults=True):
+    digest: str
+    """Of the kernels as they were measured, by which a test knows that the fit is stale."""
+    kernels: dict[str, KernelFit]
+    routine_scale: float = 1
+    helper_flash_bytes: dict[str, int] = msgspec.field(default_factory=dict)
+    helper_ram_bytes: dict[str, int] = msgspec.field(default_factory=dict)
+    interface: InterfaceFit | None = None
+    """With the portable family alone."""
+
+
+def fit_path(family: str, core: str) -> Path:
+    return FITTED / family / f"{core}.toml"
+
+
+def fitted_cores(family: str) -> list[str]:
+    return sorted(path.stem for path in FITTED.glob(f"{family}/*.toml"))
+
+
+@functools.cache
+def load_fit(family: str, core: str) -> FamilyFit:
+    if core not in fitted_cores("portable"):
+        raise InputError(
+            f"There are no costs named {core!r}. In the board file, choose from: "
+            f"{', '.join(fitted_cores('portable'))}."
+        )
+    cores = fitted_cores(family)
+    if not cores:
+        raise McusplitError(f"The {family} kernels have no fitted costs. Run `make costs`.")
+    if core not in cores:
+        notice(
+            f"The {family} kernels were not measured on {core}, so their size and time are estimated "
+            f"as on {cores[0]}."
+        )
+        core = cores[0]
+    return msgspec.toml.decode(fit_path(family, core).read_bytes(), type=FamilyFit)

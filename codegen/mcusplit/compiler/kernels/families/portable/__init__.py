@@ -1,0 +1,25 @@
+"""The kernels that run on every core, for every operator."""
+
+from mcusplit.compiler.kernels.families.portable import (
+    elementwise,
+    movement,
+    pooling,
+    products,
+    recurrent,
+    reduction,
+)
+from mcusplit.compiler.kernels.families.portable.dispatch import calls
+from mcusplit.compiler.kernels.family import Family
+
+__all__ = ["FAMILY", "calls"]
+
+_MODULES = (elementwise, movement, pooling, products, recurrent, reduction)
+
+FAMILY = Family(
+    "portable",
+    tuple(kernel for module in _MODULES for kernel in module.KERNELS),
+    lambda operation: None,  # Some operations take several calls, so `calls` is asked in its place.
+    fallback=None,
+    compressed_call=products.compressed_call,
+    is_plain_c=True,
+)

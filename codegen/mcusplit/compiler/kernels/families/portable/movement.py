@@ -1,0 +1,147 @@
+"""Kernels that move values, or ask for them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.compiler.kernels import arguments as takes
+from mcusplit.compiler.kernels.arguments import Argument, Constant
+from mcusplit.compiler.kernels.declaration import Kernel, Terms
+from mcusplit.compiler.kernels.families.portable.dispatch import calls
+from mcusplit.compiler.kernels.footprints import Footprint, OwnRow, Paired
+from mcusplit.compiler.kernels.step import Call, Step
+from mcusplit.compiler.kernels.structs import (
+    Operand,
+    Strided,
+)
+from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk, row_count
+from mcusplit.ir.graph import FLOAT32, Array, DType, Layer, Tensor
+from mcusplit.ir.ops import movement, resize
+
+
+@dataclass(frozen=True)
+class Copy(WalkKernel):
+    sizes: tuple[int, ...]
+    input: Strided
+    output: Strided
+
+    name = "copy"
+    parameters = (takes.output(), takes.source())
+    takes_views = True
+
+
+def move_call(move: movement.Move) -> Call:
+    walk = plan_walk(move.source, move.target)
+    kernel = Copy(walk.sizes, *walk.views)
+    return Call(kernel, kernel.rows, {"output": move.target, "input": move.source})
+
+
+@calls.register
+def _(copy: movement.Copy) -> list[Call]:
+    return [move_call(move) for move in copy.moves]
+
+
+@dataclass(frozen=True)
+class Gather(Kernel):
+    table: Operand
+    output: Operand
+    index_type: DType
+    outer: int
+    choices: int
+    picks: int
+    inner: int
+
+    name = "gather"
+    parameters = (takes.output(), takes.source("table"), takes.source("indices"))
+
+    def work(self, rows: int) -> Terms:
+        return {"calls": 1, "rows": rows, "outputs": rows * self.picks * self.inner}
+
+
+@calls.register
+def _(gather: movement.Gather) -> list[Call]:
+    (table, indices), output = gather.sources, gather.output
+    batches, outer, choices, inner = gather.table_shape
+    picks = indices.elements // batches
+    kernel = Gather(
+        Operand.of(table), Operand.of(output), indices.dtype, outer, choices, picks, inner
+    )
+    return [Call(kernel, batches * outer, {"output": output, "table": table, "indices": indices})]
+
+
+@dataclass(frozen=True)
+class Resize(Kernel):
+    input: Operand
+    output: Operand
+    input_height: int
+    input_width: int
+    output_height: int
+    output_width: int
+    channels: int
+    interpolates: bool
+
+    name = "resize"
+    parameters = (takes.output(), takes.source(), takes.constant("taps"))
+
+    def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
+        if parameter == "output":
+            return OwnRow()
+        taps = arguments["taps"]
+        assert isinstance(taps, Constant)
+        rows = taps.values.reshape(-1, 3)[: self.output_height].tolist()
+        return Paired(tuple((first, second) for first, second, _ in rows), self.input_height)
+
+    def work(self, rows: int) -> Terms:
+        return {"calls": 1, "rows": rows, "outputs": rows * self.output_width * self.channels}
+
+    def variant_words(self) -> list[str]:
+        return ["interpolates"] if self.interpolates else []
+
+
+@calls.register
+def _(layer: resize.Resize) -> list[Call]:
+    def words(taps: resize.Taps) -> Array:
+        share = taps.share.view(np.int32) if taps.share.dtype == FLOAT32 else taps.share
+        return np.stack([taps.first, taps.second, share], 1).astype(np.int32)
+
+    source, output = layer.sources[0], layer.output
+    batches, height, width, channels = output.shape
+    kernel = Resize(
+        Operand.of(source),
+        Operand.of(output),
+        source.shape[1],
+        source.shape[2],
+        height,
+        width,
+        channels,
+        layer.interpolates,
+    )
+    taps = np.vstack([words(layer.rows), words(layer.columns)])
+    return [Call(kernel, batches * height, {"output": output, "input": source, "taps": taps})]
+
+
+@dataclass(frozen=True)
+class Pull(Kernel):
+    output: Operand
+    depth: int
+
+    name = "pull"
+    parameters = (takes.output(),)
+    pulls_input = True
+
+    def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
+        return OwnRow()
+
+    def work(self, rows: int) -> Terms:
+        return {}  # The time is the application's.
+
+
+def pull_step(tensor: Tensor, reader: Layer) -> Step:
+    """Fills a streamed input."""
+    rows = row_count(tensor)
+    kernel = Pull(Operand.of(tensor), tensor.elements // rows)
+    return Call(kernel, rows, {"output": tensor}).for_layer(reader)
+
+
+KERNELS = (Copy, Gather, Pull, Resize)

@@ -1,0 +1,1 @@
+"""Fills in templates/, and keeps users' text from acting as code."""

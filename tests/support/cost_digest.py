@@ -1,0 +1,50 @@
+"""A digest of all that a family's fitted costs depend on."""
+
+import hashlib
+import re
+
+from mcusplit.base import resources
+from mcusplit.compiler.kernels import Lowering, Step
+from mcusplit.ir.ops import interpret_all
+from support.cost_corpus import probe_graphs
+
+
+def family_digest(family):
+    """Of its C and assembly without their comments, and of the terms that it states for some layers."""
+    steps = [step for step in probe_steps(family) if type(step.kernel) in family.kernels]
+    terms = [
+        (x.kernel.size_facts(), {k: round(n, 3) for k, n in x.kernel.work(x.rows).items()})
+        for x in steps
+    ]
+    prefixes = {routine.template.partition("_")[0] for x in steps for routine in x.kernel.routines}
+    templates = [
+        x
+        for prefix in sorted(prefixes)
+        for x in sorted(resources.TEMPLATES.glob(f"native/{prefix}_*"))
+    ]
+    code = [
+        re.sub(
+            r"/\*.*?\*/|\{#.*?#\}|^ *@[^\n]*|\s",
+            "",
+            path.read_text(),
+            flags=re.DOTALL | re.MULTILINE,
+        )
+        for path in (*_headers(family), *templates)
+    ]
+    return hashlib.sha256(repr((terms, code)).encode()).hexdigest()[:16]
+
+
+def probe_steps(family):
+    for graph in probe_graphs():
+        actions = Lowering(graph, interpret_all(graph), family).actions(graph.layers)
+        yield from (action for action in actions if isinstance(action, Step))
+
+
+def _headers(family):
+    found, waiting = set(), [f"mcs_{kernel.name}.h" for kernel in family.kernels]
+    while waiting:
+        path = resources.FIRMWARE / "kernels" / waiting.pop()
+        if path.exists() and path not in found:
+            found.add(path)
+            waiting += re.findall(r'#include "(.*?)"', path.read_text())
+    return sorted(found)
