@@ -93,3 +93,7 @@ def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module 'mcusplit' has no attribute {name!r}")
     return getattr(importlib.import_module("mcusplit.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -19,8 +19,8 @@ from onnx import numpy_helper
 from onnx.backend.test.loader import load_model_tests
 
 import mcusplit
-from mcusplit.api.options import Job
 from mcusplit.base.progress import no_progress
+from mcusplit.compiler.job import Job
 from mcusplit.ir.ops import Reference
 from mcusplit.model.frontends.onnx.protos import is_random
 from mcusplit.model.samples.given import to_real, to_stored

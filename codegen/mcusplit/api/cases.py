@@ -5,7 +5,6 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from mcusplit.api.options import SampleOptions
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import note_unused
 from mcusplit.compiler.emit.selftest import render_selftest
@@ -23,6 +22,7 @@ from mcusplit.model.samples import (
     load_samples,
     seeded_samples,
 )
+from mcusplit.options.devices import SampleOptions
 from mcusplit.target.plan import DevicePlan, Plan
 
 NO_SAMPLES = Samples(0, lambda _: {})

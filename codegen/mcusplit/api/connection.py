@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mcusplit.api.cases import cases_for
-from mcusplit.api.options import PathName, RigOptions, refuse_unknown
+from mcusplit.api.documenting import documented
 from mcusplit.api.rig import Rig
 from mcusplit.base.errors import InputError, explaining_os_errors
 from mcusplit.base.progress import Progress, no_progress
@@ -22,6 +22,8 @@ from mcusplit.ir.graph import Array, Tensor
 from mcusplit.model.frontends import Model
 from mcusplit.model.samples import load_samples
 from mcusplit.model.samples.given import to_real
+from mcusplit.options.declaration import PathName, with_defaults
+from mcusplit.options.devices import RigOptions
 from mcusplit.target.plan import Plan, load_reference, read_firmware_plan
 
 Inputs = ArrayLike | Mapping[str, ArrayLike]
@@ -81,12 +83,13 @@ class Connection:
         return outputs if len(set(graph.outputs)) > 1 else outputs[graph.outputs[0].name]
 
 
+@documented(RigOptions)
 @contextlib.contextmanager
 def connect(
     folder: PathName, *, progress: Progress = no_progress, **options: Unpack[RigOptions]
 ) -> Iterator[Connection]:
     """Opens the project's ports, or builds and starts its emulators, for as long as the block lasts."""
-    refuse_unknown(options, RigOptions)
+    options = with_defaults(options, RigOptions)
     path = Path(folder)
     rig = Rig.prepare(read_firmware_plan(path), options)
     model = load_reference(path, rig.plan)

@@ -6,19 +6,21 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
+from mcusplit.api.documenting import documented
 from mcusplit.api.input_files import input_files, project_files, require_apart
-from mcusplit.api.models import Planned, keeping, model_name
-from mcusplit.api.options import PathName, RunOptions, VerifyOptions, refuse_unknown
+from mcusplit.api.models import keeping, model_name
 from mcusplit.api.reporting import HtmlReport, JunitReport
 from mcusplit.api.rig import upload_all
 from mcusplit.api.verifier import Verifier
 from mcusplit.base.errors import InputError, explaining_os_errors
 from mcusplit.base.progress import Progress, no_progress, note_unused
 from mcusplit.base.quoting import as_argument
-from mcusplit.compiler.emit import replacing_project
+from mcusplit.compiler.partition import Placement
+from mcusplit.compiler.pipeline import Caller, Compiled, writing_project
 from mcusplit.device.binding import bind
 from mcusplit.device.building import (
     Image,
+    Upload,
     build_devices,
     measure_image,
     plan_uploads,
@@ -27,6 +29,10 @@ from mcusplit.device.building import (
 from mcusplit.device.building.platformio import require_buildable
 from mcusplit.device.link import TailServer
 from mcusplit.device.verification import Verification
+from mcusplit.model.conversion import Converted
+from mcusplit.options.declaration import PathName, with_defaults
+from mcusplit.options.devices import BuildOptions, VerifyOptions
+from mcusplit.options.verbs import FlashOptions, RunOptions, ServeOptions
 from mcusplit.report import Subject
 from mcusplit.target.plan import (
     PLAN_FILE,
@@ -38,28 +44,26 @@ from mcusplit.target.plan import (
 )
 
 
+@documented(BuildOptions)
 @explaining_os_errors()
 def build(
-    folder: PathName, *, emulate: bool = False, progress: Progress = no_progress
+    folder: PathName, *, progress: Progress = no_progress, **options: Unpack[BuildOptions]
 ) -> dict[str, Image]:
     """Builds every device's firmware, or its twin's, and returns the images by device name."""
-    path = Path(folder)
+    path, emulate = Path(folder), with_defaults(options, BuildOptions)["emulate"]
     devices = [each.emulated() if emulate else each for each in _read_project_plan(path).boards]
     build_devices(path, devices, progress)
     return {device.name: measure_image(path, device) for device in devices}
 
 
+@documented(FlashOptions)
 @explaining_os_errors()
 def flash(
-    folder: PathName,
-    *,
-    ports: Sequence[str] = (),
-    devices: Sequence[int] = (),
-    flash_command: str | None = None,
-    progress: Progress = no_progress,
+    folder: PathName, *, progress: Progress = no_progress, **options: Unpack[FlashOptions]
 ) -> list[str]:
     """Builds and flashes the real boards, or those of the numbered devices. Returns their names."""
-    path = Path(folder)
+    options = with_defaults(options, FlashOptions)
+    path, ports, devices = Path(folder), options["ports"], options["devices"]
     plan = _read_project_plan(path)
     everyone = {device.address - 1: device for device in plan.boards}
     for number in devices:
@@ -67,7 +71,9 @@ def flash(
             raise InputError(f"There is no device {number}. Choose from {list(everyone)}.")
     chosen = [everyone[number] for number in dict.fromkeys(devices)] or plan.boards
     uploads = plan_uploads(
-        chosen, bind(chosen, ports, 0 if devices else plan.board_count), flash_command
+        chosen,
+        bind(chosen, ports, 0 if devices else plan.board_count),
+        options.get("flash_command"),
     )
     if not uploads:
         raise InputError(
@@ -78,12 +84,13 @@ def flash(
     return [upload.device.name for upload in uploads]
 
 
+@documented(VerifyOptions)
 @explaining_os_errors()
 def verify(
     folder: PathName, *, progress: Progress = no_progress, **options: Unpack[VerifyOptions]
 ) -> Verification:
     """Compares what the devices return with the reference. Twins are built as they are needed."""
-    refuse_unknown(options, VerifyOptions)
+    options = with_defaults(options, VerifyOptions)
     path = Path(folder)
     read = input_files(path, options=options)
     require_apart([options.get("save_outputs"), options.get("junit")], read)
@@ -104,20 +111,20 @@ def verify(
         return report.result
 
 
+@documented(RunOptions)
 @explaining_os_errors()
 def run(
     model: object,
     boards: Sequence[str],
     output: PathName,
     *,
-    report: PathName | None = None,
     progress: Progress = no_progress,
     **options: Unpack[RunOptions],
 ) -> Verification:
     """Generates, builds, flashes and verifies. Whatever can be refused is refused before any writing."""
-    refuse_unknown(options, RunOptions)
+    options = with_defaults(options, RunOptions)
     folder, (making, checking) = Path(output), _share_labels(options)
-    read = input_files(model, boards, options)
+    read, report = input_files(model, boards, options), options.get("report")
     named = [report, options.get("save_outputs"), options.get("junit")]
     require_apart(named, [*read, folder / PLAN_FILE, *project_files(folder)])
     with (
@@ -125,22 +132,30 @@ def run(
         HtmlReport(report, model_name(model)) as page,
         contextlib.ExitStack() as stack,
     ):
-        planned = Planned.of(model, boards, making, progress)
-        converted = planned.converted
-        page.subject = Subject(converted.model.graph, planned.placement, converted.quantization)
-        project = planned.render()
-        verifier = Verifier.prepare(project.plan, converted.model, checking, stack)
-        uploads = verifier.rig.uploads(options.get("flash_command"))
-        require_build_tools(verifier.rig.running)
-        require_buildable(folder, verifier.rig.running)
-        with replacing_project(folder, project, keeping(read)):
+
+        def see_placement(converted: Converted, placement: Placement) -> None:
+            page.subject = Subject(converted.model.graph, placement, converted.quantization)
+
+        def approve(compiled: Compiled) -> tuple[Verifier, Sequence[Upload]]:
+            verifier = Verifier.prepare(
+                compiled.project.plan, compiled.converted.model, checking, stack
+            )
+            uploads = verifier.rig.uploads(options.get("flash_command"))
+            require_build_tools(verifier.rig.running)
+            require_buildable(folder, verifier.rig.running)
+            return verifier, uploads
+
+        caller = Caller(progress, approve, keeping(read), see_placement)
+        with writing_project(model, boards, folder, making, caller) as (compiled, approval):
+            verifier, uploads = approval
             build_devices(folder, verifier.rig.running, progress)
         upload_all(folder, uploads, progress)
         junit.result = replace(
             verifier.run(folder, progress, was_flashed=bool(uploads)),
-            quantization=converted.quantization,
-            compression=converted.compression,
+            quantization=compiled.converted.quantization,
+            compression=compiled.converted.compression,
         )
+        assert page.subject is not None
         page.subject = replace(page.subject, verification=junit.result)
         return junit.result
 
@@ -160,10 +175,11 @@ def _share_labels(options: RunOptions) -> tuple[RunOptions, RunOptions]:
     return options | {"labels": own}, options | {"labels": labels if are_for_inputs else None}
 
 
-def serve(
-    folder: PathName, *, host: str = "127.0.0.1", port: int = 7353, max_connections: int = 8
-) -> TailServer:
+@documented(ServeOptions)
+def serve(folder: PathName, **options: Unpack[ServeOptions]) -> TailServer:
     """Listens for devices that want the PC's groups run. Call `serve_forever` on the result."""
+    options = with_defaults(options, ServeOptions)
+    host, port, max_connections = options["host"], options["port"], options["max_connections"]
     plan = read_plan(Path(folder))
     if not plan.devices or not plan.devices[-1].board.is_python:
         raise InputError(

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from mcusplit.api.options import PathName, load_boards
 from mcusplit.base import resources
 from mcusplit.base.errors import InputError
 from mcusplit.base.tools import find_program, install_command
-from mcusplit.target.board import Board, known_boards, twin_of
+from mcusplit.options.declaration import PathName
+from mcusplit.target.board import Board, known_boards, load_boards, twin_of
 
 DEMO_BOARDS = ("host", "qemu-m4")
 HOOK_FILE = "mcusplit_hook.py"
@@ -31,7 +31,7 @@ class Tool:
 
 
 def doctor(boards: Sequence[str] = ()) -> list[Tool]:
-    """The tools that these boards need, or that any does. Twins' tools are optional."""
+    """The tools that these `boards` need, or that any does. Twins' tools are optional."""
     users: dict[str, list[str]] = {}
     named = load_boards(boards)
     twins = [twin for twin in map(twin_of, named) if twin]
@@ -77,7 +77,7 @@ def doctor(boards: Sequence[str] = ()) -> list[Tool]:
 
 
 def hook(folder: PathName = ".") -> Path:
-    """Writes the script that makes a PlatformIO project generate its own models. Returns its path."""
+    """Makes the PlatformIO project in `folder` generate its own models. Returns the script's path."""
     if not Path(folder, "platformio.ini").is_file():
         raise InputError(
             f"{folder} has no platformio.ini. Name the folder of a PlatformIO project."

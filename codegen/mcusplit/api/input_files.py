@@ -8,19 +8,15 @@ from pathlib import Path
 from mcusplit.base.errors import InputError
 from mcusplit.model.frontends import model_files
 from mcusplit.model.samples.files import IMAGE_SUFFIXES
+from mcusplit.options.declaration import declared
+from mcusplit.options.verbs import CompressOptions, RunOptions
 from mcusplit.target.board.specification import board_file
 from mcusplit.target.plan import PLAN_FILE, read_plan
 
-_OPTIONS_THAT_ARE_READ = (
-    "calibration",
-    "calibration_labels",
-    "class_labels",
-    "config",
-    "custom_objects",
-    "golden",
-    "inputs",
-    "labels",
-    "spec",
+_OPTIONS_THAT_ARE_READ = sorted(
+    name
+    for name, each in (declared(RunOptions) | declared(CompressOptions)).items()
+    if each.is_read
 )
 
 

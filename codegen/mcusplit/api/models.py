@@ -2,38 +2,26 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack, get_args
 
-from mcusplit.api.compression import compressed_for
+from mcusplit.api.documenting import documented
 from mcusplit.api.input_files import input_files, require_apart
 from mcusplit.api.library_run import LibraryRun, run_generated
-from mcusplit.api.options import (
-    Job,
-    ModelOptions,
-    PathName,
-    PlanOptions,
-    ProjectOptions,
-    boards_with_backends,
-    refuse_unknown,
-)
 from mcusplit.api.reporting import HtmlReport
 from mcusplit.api.segments import Partition
 from mcusplit.api.unused import note_unused_without_boards
 from mcusplit.base.errors import DoesNotFitError, InputError, UnsupportedError, explaining_os_errors
 from mcusplit.base.progress import Progress, no_progress, note_unused, notice
+from mcusplit.compiler.compressing import compress_for_boards
 from mcusplit.compiler.emit import (
-    Naming,
-    Project,
-    c_identifier,
     render_groups,
-    render_library,
-    render_project,
     replacing_project,
 )
-from mcusplit.compiler.partition import Placement, place
+from mcusplit.compiler.job import Job, choose_boards
 from mcusplit.compiler.partition.analysis import Analysis, analyze_source
+from mcusplit.compiler.pipeline import Caller, Compiled, writing_project
 from mcusplit.compiler.rendering.groups import groups_folder, source_files, tflite_files
 from mcusplit.device.building.platformio import why_not_buildable
 from mcusplit.device.verification import Tolerance
@@ -44,11 +32,13 @@ from mcusplit.model.compression import CompressionReport
 from mcusplit.model.conversion import Converted
 from mcusplit.model.quantization import QuantizationReport
 from mcusplit.model.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
-from mcusplit.model.samples.class_labels import load_class_labels
 from mcusplit.model.samples.seeded import plain_samples
+from mcusplit.options.choices import LibraryForm
+from mcusplit.options.declaration import PathName, with_defaults
+from mcusplit.options.models import ModelOptions
+from mcusplit.options.verbs import AnalyzeOptions, GenerateOptions, SplitOptions
 from mcusplit.report import Subject
-from mcusplit.target.board import Board
-from mcusplit.target.plan import LibraryForm, Plan
+from mcusplit.target.plan import Plan
 
 CHAIN_SAMPLES = 3
 
@@ -66,35 +56,37 @@ class Written:
         return all(check.ok for check in self.checks)
 
 
+@documented(ModelOptions)
 def segment(model: object, **options: Unpack[ModelOptions]) -> Partition:
     """The model in the segments that the options cut, or in one."""
-    refuse_unknown(options, ModelOptions)
+    options = with_defaults(options, ModelOptions)
     job = Job.open(model, options)
     return Partition(job.source, job.grouping)
 
 
+@documented(AnalyzeOptions)
 @explaining_os_errors()
 def analyze(
     model: object,
     boards: Sequence[str] = (),
     *,
-    report: PathName | None = None,
     progress: Progress = no_progress,
-    **options: Unpack[PlanOptions],
+    **options: Unpack[AnalyzeOptions],
 ) -> Analysis:
     """Lists the layers and cuts, and says whether the model fits the boards."""
-    refuse_unknown(options, PlanOptions)
+    options = with_defaults(options, AnalyzeOptions)
+    report = options.get("report")
     require_apart([report], input_files(model, boards, options))
     with HtmlReport(report, model_name(model)) as page:
-        known, job = boards_with_backends(boards, options), Job.open(model, options)
+        known, job = choose_boards(boards, options), Job.open(model, options)
         if not known:
             note_unused_without_boards(options)
         converted, placement, problem = None, None, None
         has_data = options.get("calibration") is not None or options.get("labels") is not None
         try:
             if known or has_data or job.compressing.is_asked:
-                converted = compressed_for(job, job.convert(progress, known), known, progress)
-                placement = _place(job, converted, known) if known else None
+                converted = compress_for_boards(job, job.convert(progress, known), known, progress)
+                placement = job.place(converted, known) if known else None
             if placement:
                 placement.require_fit()
         except (UnsupportedError, DoesNotFitError) as error:
@@ -116,21 +108,20 @@ def keeping(inputs: Sequence[Path]) -> Callable[[list[Path]], None]:
     return lambda changes: require_apart(changes, inputs)
 
 
+@documented(SplitOptions)
 @explaining_os_errors()
 def split(
     model: object,
     output: PathName,
     *,
-    verify: bool = True,
-    inputs: Data | None = None,
-    rtol: float = Tolerance.rtol,
-    atol: float = Tolerance.atol,
     progress: Progress = no_progress,
-    **options: Unpack[ModelOptions],
+    **options: Unpack[SplitOptions],
 ) -> Written:
     """Writes each group as files, and runs those in a chain against the model. It takes any operator."""
-    refuse_unknown(options, ModelOptions)
-    job, folder, tolerance = Job.open(model, options), Path(output), Tolerance(rtol, atol)
+    options = with_defaults(options, SplitOptions)
+    job, folder = Job.open(model, options), Path(output)
+    verify, inputs = options["verify"], options.get("inputs")
+    tolerance = Tolerance(options["rtol"], options["atol"])
     source, groups, converted = job.source, job.grouping.groups, None
     try:
         converted = job.convert(progress)
@@ -146,9 +137,7 @@ def split(
     own_samples = _source_samples(job, inputs) if verify and own_paths else []
     samples = _converted_samples(converted, inputs) if verify and converted else None
     project = render_groups(source.outline, job.grouping, files, converted)
-    with replacing_project(
-        folder, project, keeping(input_files(model, (), {**options, "inputs": inputs}))
-    ):
+    with replacing_project(folder, project, keeping(input_files(model, (), options))):
         pass
     checks = []
     if own_samples:
@@ -193,91 +182,52 @@ def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | N
     return load_samples(graph, inputs, converted.format)
 
 
+@documented(GenerateOptions)
 @explaining_os_errors()
 def generate(
     model: object,
     boards: Sequence[str],
     output: PathName,
     *,
-    form: LibraryForm | None = None,
-    verify: bool | None = None,
     progress: Progress = no_progress,
-    **options: Unpack[ProjectOptions],
+    **options: Unpack[GenerateOptions],
 ) -> Written:
-    """Writes the PlatformIO project, or a library for the user's own firmware.
-
-    With `verify`, the generated model is first run against the reference. That is the default for a
-    library; a project has `mcusplit verify`.
-    """
-    refuse_unknown(options, ProjectOptions)
+    """Writes the PlatformIO project, or a library for the user's own firmware."""
+    options = with_defaults(options, GenerateOptions)
+    folder, form, verify = Path(output), options.get("form"), options.get("verify")
     if form not in (None, *get_args(LibraryForm)):
         raise InputError(f"Unknown form {form!r}. Choose from: {', '.join(get_args(LibraryForm))}.")
     if form and not boards:
         notice("With no --board, the library has portable kernels and no limits were checked.")
-    planned = Planned.of(model, boards or ["host"] * bool(form), options, progress, form)
-    project, converted = planned.render(form), planned.converted
-    for board in (device.board for device in project.plan.boards if form):
+        boards = ["host"]
+
+    def approve(compiled: Compiled) -> Sequence[LibraryRun]:
+        _note_risks(compiled.project.plan, folder)
+        if verify or (verify is None and form):
+            return run_generated(
+                compiled.placement, compiled.converted, compiled.naming, compiled.project
+            )
+        return []
+
+    caller = Caller(progress, approve, keeping(input_files(model, boards, options)))
+    with writing_project(model, boards, folder, options, caller, form) as (compiled, runs):
+        converted = compiled.converted
+        return Written(
+            compiled.project.plan, converted.quantization, (), converted.compression, runs
+        )
+
+
+def _note_risks(plan: Plan, folder: Path) -> None:
+    boards = [device.board for device in plan.boards]
+    if not plan.library:
+        is_vendors = any(board.platformio for board in boards)
+        if problem := why_not_buildable(folder, is_in_commands=is_vendors):
+            notice(problem)
+        return
+    for board in boards:
         if not (board.reserved_flash_bytes or board.reserved_ram_bytes):
             notice(
                 f"No memory is reserved for your application on {board.name}, so the model "
                 "may fit alone and not beside it. Say what yours takes, as in --board "
                 "esp32dev:reserve-ram=40K,reserve-flash=600K."
             )
-    is_vendors = any(device.board.platformio for device in project.plan.boards)
-    if not form and (problem := why_not_buildable(Path(output), is_in_commands=is_vendors)):
-        notice(problem)
-    runs = []
-    if verify or (verify is None and form):
-        runs = run_generated(planned.placement, converted, planned.naming, project)
-    with replacing_project(Path(output), project, keeping(input_files(model, boards, options))):
-        return Written(project.plan, converted.quantization, (), converted.compression, runs)
-
-
-@dataclass(frozen=True)
-class Planned:
-    """A model on its boards, which may not hold it."""
-
-    job: Job
-    converted: Converted
-    placement: Placement
-    naming: Naming
-
-    @staticmethod
-    def of(
-        model: object,
-        boards: Sequence[str],
-        options: ProjectOptions,
-        progress: Progress,
-        form: LibraryForm | None = None,
-    ) -> "Planned":
-        name, class_labels = options.get("name"), options.get("class_labels")
-        if name is not None and name != c_identifier(name):
-            raise InputError(
-                f"{name!r} cannot be a prefix for C symbols. Try --name {c_identifier(name)}."
-            )
-        known, job = boards_with_backends(boards, options, form), Job.open(model, options)
-        converted = compressed_for(job, job.convert(progress, known), known, progress)
-        graph = converted.model.graph
-        naming = Naming(
-            name or c_identifier(graph.name),
-            () if class_labels is None else load_class_labels(class_labels, graph),
-        )
-        return Planned(job, converted, _place(job, converted, known), naming)
-
-    def render(self, form: LibraryForm | None = None) -> Project:
-        self.placement.require_fit()
-        if form:
-            return render_library(self.placement, self.converted, self.naming, form)
-        # The planner's own cuts fall between converted layers, which the source's format cannot express.
-        source, groups = self.job.source, self.job.grouping.groups
-        files = source_files(source, groups)[0] if len(self.placement.groups) == len(groups) else {}
-        return render_project(self.placement, self.converted, self.naming, files)
-
-
-def _place(job: Job, converted: Converted, boards: Sequence[Board]) -> Placement:
-    if job.grouping.is_chosen:
-        return place(
-            converted.model.graph, boards, job.goal, converted.groups, job.grouping.split_at
-        )
-    placement = place(converted.model.graph, boards, job.goal)
-    return placement if job.source.group_folder is None else replace(placement, split_at=())

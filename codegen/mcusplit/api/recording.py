@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,21 +15,20 @@ from mcusplit.api.cases import (
     selftest_header,
     with_samples,
 )
-from mcusplit.api.compression import compressed_for
+from mcusplit.api.documenting import documented
 from mcusplit.api.files import replacing_file
 from mcusplit.api.input_files import input_files, require_apart
-from mcusplit.api.models import Planned
-from mcusplit.api.options import (
-    Job,
-    PathName,
-    PlanOptions,
-    RecordOptions,
-    refuse_unknown,
-)
 from mcusplit.api.unused import note_unused_without_boards
 from mcusplit.base.errors import InputError, explaining_os_errors
 from mcusplit.base.progress import Progress, no_progress
+from mcusplit.compiler.compressing import compress_for_boards
+from mcusplit.compiler.job import Job
+from mcusplit.compiler.pipeline import Caller, writing_project
 from mcusplit.device.verification import Cases, Tolerance
+from mcusplit.options.declaration import PathName, declared, with_defaults
+from mcusplit.options.models import PlanOptions
+from mcusplit.options.verbs import RecordOptions, SelftestOptions
+from mcusplit.target.board import DEFAULT_BACKEND
 from mcusplit.target.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_firmware_plan
 
 
@@ -41,6 +41,7 @@ class Recorded:
     reference: str
 
 
+@documented(RecordOptions)
 @explaining_os_errors()
 def record(
     model: object,
@@ -51,25 +52,28 @@ def record(
     **options: Unpack[RecordOptions],
 ) -> Recorded:
     """Stores inputs and every layer's right outputs. `model` may also be a project's folder."""
-    refuse_unknown(options, RecordOptions)
+    is_planning = bool(boards or options.keys() & declared(PlanOptions).keys())
+    options = with_defaults(options, RecordOptions)
     require_apart([output], input_files(model, boards, options))
     with contextlib.ExitStack() as stack:
         if isinstance(model, str | os.PathLike) and Path(model, PLAN_FILE).is_file():
-            if boards or options.keys() & PlanOptions.__annotations__.keys():
+            if is_planning:
                 raise InputError(
                     f"{model} has its boards, cuts and quantisation already. Leave those options out."
                 )
             plan = read_firmware_plan(Path(model))
             cases = cases_for(load_reference(Path(model), plan), plan, options, stack)
         elif boards:
-            planned = Planned.of(model, boards, options, progress)
-            cases = cases_for(planned.converted.model, planned.render().plan, options, stack)
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            caller = Caller(progress, lambda _: None)
+            with writing_project(model, boards, scratch, options, caller) as (compiled, _):
+                cases = cases_for(compiled.converted.model, compiled.project.plan, options, stack)
         else:
-            if options.get("backend", "native") != "native":
+            if options["backend"] != DEFAULT_BACKEND:
                 raise InputError("A back end may change the right answers. Give its --board too.")
             note_unused_without_boards(options)
             job = Job.open(model, options)
-            converted = compressed_for(job, job.convert(progress), (), progress)
+            converted = compress_for_boards(job, job.convert(progress), (), progress)
             blank = Cases(converted.model, NO_SAMPLES, converted.state == "keep")
             cases = with_samples(blank, converted.format, options, stack)
         cases = cases.first(options.get("samples"))
@@ -83,20 +87,16 @@ def record(
     )
 
 
+@documented(SelftestOptions)
 @explaining_os_errors()
 def selftest(
-    folder: PathName,
-    golden: PathName,
-    output: PathName,
-    *,
-    device: int | None = None,
-    samples: int = 1,
-    rtol: float = Tolerance.rtol,
-    atol: float = Tolerance.atol,
+    folder: PathName, golden: PathName, output: PathName, **options: Unpack[SelftestOptions]
 ) -> Path:
     """Writes a C header that checks one device's groups against the first samples of a recording."""
+    options = with_defaults(options, SelftestOptions)
+    device, samples = options.get("device"), options["samples"]
     require_apart([output], input_files(folder, options={"golden": golden}))
-    plan, tolerance = read_firmware_plan(Path(folder)), Tolerance(rtol, atol)
+    plan, tolerance = read_firmware_plan(Path(folder)), Tolerance(options["rtol"], options["atol"])
     chosen, model = _one_device(plan, device), load_reference(Path(folder), plan)
     with contextlib.ExitStack() as stack:
         cases = cases_for(model, plan, {"golden": golden, "samples": samples}, stack)

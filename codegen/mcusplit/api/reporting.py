@@ -5,11 +5,11 @@ import time
 from dataclasses import replace
 
 from mcusplit.api.files import writable_path, write_verdict
-from mcusplit.api.options import PathName
 from mcusplit.base.errors import McusplitError, describe_os_error
 from mcusplit.device.verification import Verification
 from mcusplit.device.verification.junit import junit_xml
 from mcusplit.ir.graph import Graph
+from mcusplit.options.declaration import PathName
 from mcusplit.report import Subject, render_report
 
 

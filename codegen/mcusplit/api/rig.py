@@ -7,7 +7,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from mcusplit.api.options import RigOptions
 from mcusplit.base.errors import DeviceError, InputError, StaleFirmwareError
 from mcusplit.base.progress import Progress, notice
 from mcusplit.base.quoting import as_argument
@@ -17,6 +16,7 @@ from mcusplit.device.building import Upload, build_devices, plan_uploads
 from mcusplit.device.building.freshness import changed_since_build, edited_sources
 from mcusplit.device.link import Sessions, connect
 from mcusplit.device.link.session import Session
+from mcusplit.options.devices import RigOptions
 from mcusplit.target.plan import DevicePlan, Plan
 
 RESTART_SECONDS = 10

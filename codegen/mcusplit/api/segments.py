@@ -13,8 +13,7 @@ from mcusplit.base.progress import no_progress
 from mcusplit.ir.graph import Array, Graph, Layer, all_cuts, regroup, split
 from mcusplit.ir.graph.grouping import balanced_cuts, branch_segments
 from mcusplit.model.conversion import Calibrating, Demands, convert, relative_difference
-from mcusplit.model.cutting import Grouping
-from mcusplit.model.frontends import Source
+from mcusplit.model.cutting import Grouped, Grouping
 from mcusplit.model.frontends.source import Runner
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.samples import Data
@@ -37,11 +36,8 @@ class Segment:
     weight_bytes: int
 
 
-class Partition:
+class Partition(Grouped):
     """Made by `mcusplit.segment`. It never changes; its methods return new ones."""
-
-    def __init__(self, source: Source, grouping: Grouping) -> None:
-        self._source, self._grouping = source, grouping
 
     @property
     def segments(self) -> list[Segment]:

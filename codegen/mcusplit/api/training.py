@@ -5,70 +5,55 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack, get_args
 
 import numpy as np
 
+from mcusplit.api.documenting import documented
 from mcusplit.api.files import replacing_file, writable_path
 from mcusplit.api.input_files import input_files, require_apart
-from mcusplit.api.options import PathName
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress, no_progress
 from mcusplit.ir.graph import Array
 from mcusplit.model.frontends import Loading, open_source
 from mcusplit.model.frontends.keras.quiet import quietly
-from mcusplit.model.samples import Data, Preprocessing
+from mcusplit.model.samples import Preprocessing
+from mcusplit.options.choices import InputKind, Loss, Optimizer, TrainingFormat, ValueKind
+from mcusplit.options.declaration import PathName, with_defaults
+from mcusplit.options.verbs import TrainingOptions
 from mcusplit.training.archive import read_archive, write_archive
 from mcusplit.training.batch import Feeding
 from mcusplit.training.listing import listing
 from mcusplit.training.nntrainer.files import read_counted, read_like, write_nntrainer
 from mcusplit.training.nntrainer.layer import FORWARD_PASSES
 from mcusplit.training.nntrainer.model import require_suitable_layers
-from mcusplit.training.recording import (
-    InputKind,
-    Loss,
-    Optimizer,
-    Precision,
-    Role,
-    TrainingFormat,
-    TrainingRecording,
-    TrainingSettings,
-    entries_of,
-)
+from mcusplit.training.recording import Precision, TrainingRecording, TrainingSettings, entries_of
 
 Shapes = Sequence[int] | Sequence[Sequence[int]]
 
 _USUAL_LEARNING_RATES = {"sgd": 0.01, "adam": 0.001}
 
 
+@documented(TrainingOptions)
 def record_training(
     model: object,
     output: PathName,
     *,
-    loss: Loss = "mse",
-    optimizer: Optimizer = "sgd",
-    learning_rate: float | None = None,
-    iterations: int = 1,
-    batch: int | None = None,
-    seed: int = 0,
-    inputs: Data | None = None,
-    input_kind: InputKind = "float",
-    labels: Data | None = None,
-    preprocessing: Preprocessing | None = None,
-    call_arguments: Mapping[str, Any] | None = None,
-    format: TrainingFormat = "npz",
-    show: Sequence[Role] = (),
-    input_shapes: Mapping[str, Sequence[int]] | None = None,
-    allow_code: bool = False,
-    custom_objects: PathName | None = None,
     progress: Progress = no_progress,
+    **options: Unpack[TrainingOptions],
 ) -> TrainingRecording:
     """Trains a Keras model or file on one batch and writes every step. The model stays as it was."""
+    options = with_defaults(options, TrainingOptions)
+    loss, optimizer, format = options["loss"], options["optimizer"], options["format"]
+    iterations, batch, seed = options["iterations"], options.get("batch"), options["seed"]
+    inputs, input_kind, labels = options.get("inputs"), options["input_kind"], options.get("labels")
+    allow_code, custom_objects = options["allow_code"], options.get("custom_objects")
+    learning_rate = options.get("learning_rate")
     _require_choice("--loss", loss, Loss)
     _require_choice("--optimizer", optimizer, Optimizer)
     _require_whole("--iterations", iterations, 1)
     _require_whole("--batch", 1 if batch is None else batch, 1)
-    show = _check_shared_options(output, seed, inputs, input_kind, format, show)
+    show = _check_shared_options(output, seed, inputs, input_kind, format, options["show"])
     rate = _USUAL_LEARNING_RATES[optimizer] if learning_rate is None else learning_rate
     if not isinstance(rate, Real) or not 0 < rate < math.inf:
         raise InputError(f"--learning-rate must be a number above 0, not {rate!r}.")
@@ -78,16 +63,16 @@ def record_training(
                 f"The {name} are a {type(data).__name__}. Give a path, a NumPy array, or a "
                 "dictionary of arrays by name."
             )
-    preprocessing = preprocessing or Preprocessing()
+    preprocessing = options.get("preprocessing") or Preprocessing()
     if inputs is None and preprocessing != Preprocessing():
         raise InputError("Preprocessing applies to samples of your own. Give --inputs with it.")
     if custom_objects and not allow_code:
         raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
-    read = {"inputs": inputs, "labels": labels, "custom_objects": custom_objects}
-    require_apart([output], input_files(model, options=read))
-    training = _training_argument(call_arguments or {}, format)
+    require_apart([output], input_files(model, options=options))
+    training = _training_argument(options.get("call_arguments") or {}, format)
     settings = TrainingSettings(int(seed), format, loss, optimizer, float(rate), training)
-    source = open_source(model, Loading(input_shapes or {}, allow_code, custom_objects))
+    loading = Loading(options.get("input_shapes") or {}, allow_code, custom_objects)
+    source = open_source(model, loading)
     if source.group_folder != "h5":
         raise InputError(
             f"{source.outline.name} has no Keras layers to train. Give a Keras model, or its .keras "
@@ -119,9 +104,23 @@ def record_layer(
     seed: int = 0,
     format: TrainingFormat = "npz",
     keep_axes: bool = False,
-    show: Sequence[Role] = (),
+    show: Sequence[ValueKind] = (),
 ) -> TrainingRecording:
-    """Runs a Keras layer forward, and backward from a gradient of 2. The layer stays as it was."""
+    """Runs a Keras layer forward, and backward from a gradient of 2. The layer stays as it was.
+
+    Args:
+        layer: A Keras layer.
+        input_shapes: One shape with its batch axis, several, or several by argument name.
+        output: The file to write.
+        call_arguments: For the layer's call.
+        inputs: Arrays in place of seeded ones.
+        input_kind: Seeded inputs are from -1 to 1, or whole numbers from 0 to 9.
+        precision: What the layer computes in.
+        seed: Of the generated values.
+        format: The file's layout.
+        keep_axes: Write Keras's axis orders in nntrainer's format too.
+        show: The kinds of values to print.
+    """
     _require_choice("precision", precision, Precision)
     show = _check_shared_options(output, seed, inputs, input_kind, format, show)
     call_arguments = call_arguments or {}
@@ -148,12 +147,12 @@ def record_layer(
 
 
 def read_training(path: PathName) -> TrainingRecording:
-    """Reads the .npz file of a model or a layer."""
+    """Reads the .npz file of a model or a layer, at `path`."""
     return read_archive(Path(path))
 
 
 def read_nntrainer(path: PathName, like: TrainingRecording) -> dict[str, Array]:
-    """Reads either of nntrainer's files, whose names and shapes come from a like recording."""
+    """Reads either of nntrainer's files at `path`, with the names and shapes of the recording `like`."""
     if not isinstance(like, TrainingRecording):
         raise InputError(
             "nntrainer's files hold no shapes. For `like`, give what record_training, record_layer "
@@ -163,7 +162,7 @@ def read_nntrainer(path: PathName, like: TrainingRecording) -> dict[str, Array]:
 
 
 def read_nnlayergolden(path: PathName, precision: Precision = "float32") -> list[Array]:
-    """Reads a layer's file by its counts alone, as flat arrays."""
+    """Reads the layer's file at `path` by its counts alone, as flat arrays of `precision`."""
     _require_choice("precision", precision, Precision)
     return read_counted(Path(path), precision)
 
@@ -179,8 +178,13 @@ def _require_whole(option: str, value: object, least: int) -> None:
 
 
 def _check_shared_options(
-    output: PathName, seed: int, inputs: object, input_kind: str, format: str, show: Iterable[Role]
-) -> list[Role]:
+    output: PathName,
+    seed: int,
+    inputs: object,
+    input_kind: str,
+    format: str,
+    show: Iterable[ValueKind],
+) -> list[ValueKind]:
     writable_path(output, "the recording")
     _require_choice("--input-kind", input_kind, InputKind)
     if inputs is not None and input_kind != "float":
@@ -189,7 +193,7 @@ def _check_shared_options(
     _require_choice("--format", format, TrainingFormat)
     roles: list[Any] = [show] if isinstance(show, str) else list(show)
     for role in roles:
-        _require_choice("--show", role, Role)
+        _require_choice("--show", role, ValueKind)
     return roles
 
 
@@ -208,7 +212,7 @@ def _training_argument(call_arguments: Mapping[str, Any], format: TrainingFormat
     return training
 
 
-def _write(recording: TrainingRecording, path: Path, show: Sequence[Role]) -> None:
+def _write(recording: TrainingRecording, path: Path, show: Sequence[ValueKind]) -> None:
     for key, _, values in entries_of(recording):
         if not np.isfinite(values).all():
             raise InputError(

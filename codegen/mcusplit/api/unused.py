@@ -2,22 +2,20 @@
 every command."""
 
 from collections.abc import Mapping
-from dataclasses import fields
 
-from mcusplit.api.options import VerifyOptions
 from mcusplit.api.rig import Rig
 from mcusplit.base.progress import note_unused
-from mcusplit.compiler.partition import Goal
 from mcusplit.device.verification import Tolerance
-
-_FOR_BOARDS = {"backend": "native"} | {each.name: each.default for each in fields(Goal)}
+from mcusplit.options.declaration import declared
+from mcusplit.options.devices import VerifyOptions
+from mcusplit.options.models import BoardOptions
 
 
 def note_unused_without_boards(options: Mapping[str, object]) -> None:
     flags = [
-        "--no-prune" if name == "prune" else f"--{name.replace('_', '-')}"
-        for name, default in sorted(_FOR_BOARDS.items())
-        if options.get(name, default) != default
+        f"--{'no-' if option.default is True else ''}{name.replace('_', '-')}"
+        for name, option in sorted(declared(BoardOptions).items())
+        if options.get(name, option.default) != option.default
     ]
     if flags:
         note_unused(", ".join(flags), "there is no --board")

@@ -8,7 +8,6 @@ from pathlib import Path
 from mcusplit.api.cases import cases_for
 from mcusplit.api.diagnosis import Diagnosis
 from mcusplit.api.files import replacing_file, writable_path
-from mcusplit.api.options import VerifyOptions
 from mcusplit.api.reporting import describe_failure
 from mcusplit.api.rig import Rig
 from mcusplit.api.unused import note_unused_for_verifying
@@ -20,6 +19,7 @@ from mcusplit.device.verification.results import Limit
 from mcusplit.model.frontends import Model
 from mcusplit.model.samples import load_labels
 from mcusplit.model.samples.classes import require_labels_suit
+from mcusplit.options.devices import VerifyOptions
 from mcusplit.target.plan import Plan
 
 
@@ -46,8 +46,8 @@ class Verifier:
         workload = Workload(
             rig.plan,
             cases.first(options.get("samples")),
-            Tolerance(options.get("rtol", Tolerance.rtol), options.get("atol", Tolerance.atol)),
-            options.get("repeat", 1),
+            Tolerance(options["rtol"], options["atol"]),
+            options["repeat"],
             labels,
         )
         return Verifier(rig, workload, options, outputs_path)
@@ -59,9 +59,9 @@ class Verifier:
             folder,
             self.rig,
             self.workload,
-            finds_layers=options.get("trace", True),
-            profiles=options.get("profile", False),
-            may_flash=was_flashed or options.get("reflash", False),
+            finds_layers=options["trace"],
+            profiles=options["profile"],
+            may_flash=was_flashed or options["reflash"],
             flash_command=options.get("flash_command"),
             progress=progress,
         )
@@ -88,7 +88,7 @@ def _require_sound(options: VerifyOptions) -> None:
     has_labels = options.get("labels") is not None
     has_given_samples = options.get("inputs") is not None or options.get("golden") is not None
     problems = {
-        "--repeat must be at least 1.": options.get("repeat", 1) < 1,
+        "--repeat must be at least 1.": options["repeat"] < 1,
         "--max-latency must be more than 0.": latency_ms is not None and not latency_ms > 0,
         "--min-accuracy is a share from 0 to 1.": accuracy is not None and not 0 <= accuracy <= 1,
         "--min-accuracy needs --labels.": accuracy is not None and not has_labels,

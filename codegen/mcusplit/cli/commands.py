@@ -13,6 +13,8 @@ from mcusplit.base.errors import InputError, McusplitError, MissingToolError, ex
 from mcusplit.base.quoting import as_argument
 from mcusplit.cli import options, training
 from mcusplit.cli.project_file import fill_in, project_folder
+from mcusplit.options import verbs
+from mcusplit.options.devices import BuildOptions, VerifyOptions
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
@@ -100,16 +102,23 @@ def _analyze(terminal: "Terminal", **arguments: Any) -> int:
 
 @command
 @options.model
-@options.planning
-@options.model_options
-@options.report
+@options.of(verbs.BoardsOption)
+@options.of(verbs.AnalyzeOptions)
 def analyze(terminal: "Terminal", **arguments: Any) -> int:
     """List layers, sizes and cuts, and say whether the model fits."""
     return _analyze(terminal, **arguments)
 
 
 @command
-@options.splitting
+@options.named_model("--model")
+@options.output("The folder to write.  [default: the model's name, beside it]", "--output-dir")
+@options.of(verbs.SplitOptions)
+@click.option("--analyze", "only_analyze", is_flag=True, help="Only list the layers and cuts.")
+@click.option(
+    "--log",
+    metavar="LEVEL|FILE",
+    help="DEBUG, INFO, WARNING or ERROR; or a file to copy notices to.",
+)
 def split(
     terminal: "Terminal",
     model: Path | None,
@@ -144,7 +153,9 @@ def split(
 
 
 @command
-@options.compressing
+@options.named_model("--input")
+@options.output("[default: MODEL.compressed.tflite]")
+@options.of(verbs.CompressOptions)
 def compress(
     terminal: "Terminal",
     model: Path | None,
@@ -167,18 +178,10 @@ def compress(
 
 
 @command
-@options.project
-@click.option(
-    "--as",
-    "form",
-    type=click.Choice(["arduino", "platformio", "esp-idf", "cmake", "c"]),
-    help="Write a library for your own firmware instead.",
-)
-@click.option(
-    "--verify/--no-verify",
-    default=None,
-    help="First run the generated model against the reference.  [default: for a library]",
-)
+@options.model
+@options.of(verbs.BoardsOption)
+@options.project_output
+@options.of(verbs.GenerateOptions)
 def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Write the PlatformIO project, or a library."""
     from mcusplit.cli import tables
@@ -197,7 +200,7 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
 
 @command
 @options.folder
-@options.emulate
+@options.of(BuildOptions)
 def build(terminal: "Terminal", folder: Path, emulate: bool) -> int:
     """Build a project's firmware with PlatformIO."""
     from mcusplit.cli import tables
@@ -217,11 +220,7 @@ def build(terminal: "Terminal", folder: Path, emulate: bool) -> int:
 
 @command
 @options.folder
-@options.ports
-@click.option(
-    "--device", "devices", type=int, multiple=True, metavar="N", help="Only this device, from 0."
-)
-@options.flash_command
+@options.of(verbs.FlashOptions)
 def flash(terminal: "Terminal", folder: Path, **arguments: Any) -> int:
     """Build a project's firmware and put it on the boards."""
     names = api.flash(folder, **arguments, progress=terminal.progress)
@@ -257,25 +256,17 @@ def _verify(
 
 @command
 @options.folder
-@options.verification
-@click.option("--labels", type=options.PATH, help="Classes of the samples, for accuracy.")
-@click.option(
-    "--reflash", is_flag=True, help="Let a trace build be flashed, and then the normal one."
-)
+@options.of(VerifyOptions)
 def verify(terminal: "Terminal", **arguments: Any) -> int:
     """Feed inputs to the devices and compare their outputs."""
     return _verify(terminal, lambda: api.verify(**arguments, progress=terminal.progress))
 
 
 @command
-@options.project
-@options.verification
-@options.report
-@click.option(
-    "--calibration-labels",
-    type=options.PATH,
-    help="For --calibration, where --labels is for --inputs.",
-)
+@options.model
+@options.of(verbs.BoardsOption)
+@options.project_output
+@options.of(verbs.RunOptions)
 def run(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any) -> int:
     """Generate, build, flash and verify."""
     folder = project_folder(model, output)
@@ -289,15 +280,9 @@ def run(terminal: "Terminal", model: Path, output: Path | None, **arguments: Any
 
 @command
 @options.model
-@click.option(
-    "-o",
-    "--output",
-    type=options.PATH,
-    help="[default: MODEL.golden.npz; with --training, MODEL.training.npz or MODEL.info]",
-)
-@options.sampling
-@options.planning
-@options.model_options
+@options.output("[default: MODEL.golden.npz; with --training, MODEL.training.npz or MODEL.info]")
+@options.of(verbs.BoardsOption)
+@options.of(verbs.RecordOptions)
 @training.training_options
 def record(
     terminal: "Terminal", model: Path, output: Path | None, is_training: bool, **arguments: Any
@@ -320,10 +305,8 @@ def record(
 @command
 @click.argument("folder", type=options.PATH)
 @click.option("--golden", type=options.PATH, required=True, help="What `mcusplit record` wrote.")
-@click.option("-o", "--output", type=options.PATH, required=True, help="The header to write.")
-@click.option("--device", type=int, metavar="N", help="Which device, from 0, if there are several.")
-@click.option("--samples", type=click.IntRange(min=1), default=1, show_default=True)
-@options.tolerance
+@options.output("The header to write.", required=True)
+@options.of(verbs.SelftestOptions)
 def selftest(terminal: "Terminal", **arguments: Any) -> int:
     """Export a recording as a C header, for a self-test at boot."""
     path = api.selftest(**arguments)
@@ -335,11 +318,7 @@ def selftest(terminal: "Terminal", **arguments: Any) -> int:
 
 @command
 @options.folder
-@click.option(
-    "--host", default="127.0.0.1", show_default=True, help="0.0.0.0 lets other machines in."
-)
-@click.option("--port", default=7353, show_default=True, help="The TCP port; 0 picks a free one.")
-@click.option("--max-connections", default=8, show_default=True)
+@options.of(verbs.ServeOptions)
 def serve(terminal: "Terminal", **arguments: Any) -> int:
     """Run the PC's groups for devices that connect over TCP."""
     with api.serve(**arguments) as server:
@@ -376,7 +355,7 @@ def boards(terminal: "Terminal") -> int:
 
 
 @command
-@options.boards
+@options.of(verbs.BoardsOption)
 def doctor(terminal: "Terminal", boards: tuple[str, ...]) -> int:
     """Find missing tools, and say how to get them."""
     from mcusplit.cli import tables
@@ -388,7 +367,7 @@ def doctor(terminal: "Terminal", boards: tuple[str, ...]) -> int:
 
 
 @command
-@click.option("-o", "--output", type=options.PATH, help="Keep the project in this folder.")
+@options.output("Keep the project in this folder.")
 def demo(terminal: "Terminal", output: Path | None) -> int:
     """Do the whole job on a bundled model and two emulated boards."""
     import tempfile

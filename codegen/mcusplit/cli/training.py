@@ -8,31 +8,14 @@ import click
 
 import mcusplit as api
 from mcusplit.base.errors import InputError
-from mcusplit.cli.options import combine
+from mcusplit.cli.options import combine, of
+from mcusplit.options.declaration import declared
+from mcusplit.options.verbs import TrainingOptions, TrainingStepOptions
 
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
 
-_OWN = ("loss", "optimizer", "learning_rate", "iterations", "batch", "input_kind", "format", "show")
-_SHARED = (
-    "inputs",
-    "labels",
-    "seed",
-    "preprocessing",
-    "input_shapes",
-    "allow_code",
-    "custom_objects",
-)
-_SHOWN = (
-    "inputs",
-    "labels",
-    "initial_weights",
-    "outputs",
-    "input_gradients",
-    "weight_gradients",
-    "weights",
-    "loss",
-)
+_OWN = declared(TrainingStepOptions)
 
 training_options = combine(
     click.option(
@@ -41,30 +24,7 @@ training_options = combine(
         is_flag=True,
         help="Record a Keras model's training steps instead. The options below need this.",
     ),
-    click.option(
-        "--loss",
-        type=click.Choice(["mse", "cross_sigmoid", "cross_softmax"]),
-        help="[default: mse]",
-    ),
-    click.option("--optimizer", type=click.Choice(["sgd", "adam"]), help="[default: sgd]"),
-    click.option("--learning-rate", type=float, help="[default: 0.01, or 0.001 for adam]"),
-    click.option("--iterations", type=int, metavar="N", help="Steps of training.  [default: 1]"),
-    click.option(
-        "--batch", type=int, metavar="N", help="Samples in a step.  [default: the model's, or 4]"
-    ),
-    click.option(
-        "--input-kind",
-        type=click.Choice(["float", "int"]),
-        help="Seeded inputs are from -1 to 1, or whole numbers from 0 to 9.  [default: float]",
-    ),
-    click.option("--format", type=click.Choice(["npz", "nntrainer"]), help="[default: npz]"),
-    click.option(
-        "--show",
-        type=click.Choice(_SHOWN),
-        multiple=True,
-        metavar="VALUES",
-        help=f"Print these, once for each: {', '.join(_SHOWN)}.",
-    ),
+    of(TrainingStepOptions),
 )
 
 
@@ -85,7 +45,7 @@ def record_training(
 
     if "samples" in given:
         raise InputError("Every step of --training takes one batch. Give --batch, not --samples.")
-    if others := given.keys() - {*_OWN, *_SHARED}:
+    if others := given.keys() - declared(TrainingOptions).keys():
         raise InputError(
             f"--training records the float Keras model, whole and on no board. Leave out "
             f"{_flags(others)}."

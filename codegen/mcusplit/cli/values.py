@@ -1,9 +1,13 @@
 """Reads the text of options into values, as click's callbacks."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
+from typing import Any
 
 import click
+
+from mcusplit.options.declaration import Syntax
 
 
 def layer_numbers(
@@ -74,3 +78,15 @@ def shapes(
         }
     except ValueError:
         raise click.BadParameter("give sizes such as 96,96,3 or image=96,96,3") from None
+
+
+READERS: dict[Syntax, Callable[[click.Context, click.Parameter, Any], object] | None] = {
+    "text": None,
+    "layer_numbers": layer_numbers,
+    "names": names,
+    "numbers": numbers,
+    "shapes": shapes,
+    "size_bytes": size_bytes,
+    "milliseconds": milliseconds,
+    "share": share,
+}

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 
@@ -33,8 +32,8 @@ from mcusplit.model.samples import (
     seeded_samples,
 )
 from mcusplit.model.simplify import fold_constants
+from mcusplit.options.choices import State
 
-State = Literal["keep", "reset"]
 RANDOM_CALIBRATION_SAMPLES = 32
 
 

@@ -11,7 +11,7 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Graph, Layer, all_cuts, regroup, split
 from mcusplit.ir.graph.grouping import Region, balanced_cuts, parts_between, smallest_cuts
-from mcusplit.model.frontends import Source
+from mcusplit.model.frontends import Loading, Source, open_source
 from mcusplit.model.samples.files import read_json
 
 LOPSIDED_SHARE = 1.6
@@ -44,6 +44,22 @@ class Grouping:
     """Empty unless the groups follow one another in the order of the layers."""
     is_chosen: bool = True
     """False where the user left the cuts to the planner."""
+
+
+class Grouped:
+    """A model that is open and has its cuts."""
+
+    def __init__(self, source: Source, grouping: Grouping) -> None:
+        self._source, self._grouping = source, grouping
+
+
+def open_in_groups(model: object, loading: Loading, cuts: Cuts) -> tuple[Source, Grouping]:
+    if not isinstance(model, Grouped):
+        source = open_source(model, loading)
+        return source, choose_groups(source, cuts)
+    if cuts.given():
+        raise InputError("A Partition has its cuts already. Refine them with its own methods.")
+    return model._source, model._grouping
 
 
 def choose_groups(source: Source, cuts: Cuts) -> Grouping:

@@ -4,16 +4,16 @@ import hashlib
 import json
 import math
 from pathlib import Path, PurePosixPath, PureWindowsPath
-from typing import Annotated, Literal
+from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
-from mcusplit.model.conversion import State
 from mcusplit.model.frontends import Model, load_model
 from mcusplit.model.samples import SampleFormat
+from mcusplit.options.choices import LibraryForm, State, Wiring
 from mcusplit.target.board import Board
 from mcusplit.target.board.description import Uart
 
@@ -33,8 +33,6 @@ TRACE_RAM_BYTES = 1 << 10
 TRACE_STACK_BYTES = 384
 """What the link itself may have used when an inference starts."""
 
-Wiring = Literal["host", "chain"]
-LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "c"]
 
 Identifier = Annotated[str, msgspec.Meta(pattern=r"\A[a-z][a-z0-9_]*\Z")]
 

@@ -11,7 +11,7 @@ from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.model.samples import Data, Preprocessing, SampleFormat, load_samples
 from mcusplit.model.samples.files import read_arrays
-from mcusplit.training.recording import InputKind, Loss
+from mcusplit.options.choices import InputKind, Loss
 
 DEFAULT_BATCH = 4
 WHOLE_NUMBERS = 10

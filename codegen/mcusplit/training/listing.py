@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterator
 
 import numpy as np
 
+from mcusplit.options.choices import ValueKind
 from mcusplit.training.nntrainer.files import nntrainer_entries
-from mcusplit.training.recording import Role, TrainingRecording, entries_of
+from mcusplit.training.recording import TrainingRecording, entries_of
 
 
-def listing(recording: TrainingRecording, roles: Collection[Role]) -> Iterator[str]:
+def listing(recording: TrainingRecording, roles: Collection[ValueKind]) -> Iterator[str]:
     """In the order and the axes of the recording's file."""
     if not roles:
         return

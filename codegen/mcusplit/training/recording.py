@@ -8,22 +8,9 @@ import numpy as np
 
 from mcusplit.base.records import Record
 from mcusplit.ir.graph import Array
+from mcusplit.options.choices import Loss, Optimizer, TrainingFormat, ValueKind
 
-Loss = Literal["mse", "cross_sigmoid", "cross_softmax"]
-Optimizer = Literal["sgd", "adam"]
-TrainingFormat = Literal["npz", "nntrainer"]
-InputKind = Literal["float", "int"]
 Precision = Literal["float32", "float16"]
-Role = Literal[
-    "inputs",
-    "labels",
-    "initial_weights",
-    "outputs",
-    "input_gradients",
-    "weight_gradients",
-    "weights",
-    "loss",
-]
 
 
 class TrainingSettings(Record, frozen=True):
@@ -106,7 +93,7 @@ class Entry(NamedTuple):
     """An array as a file holds it."""
 
     key: str
-    role: Role
+    role: ValueKind
     values: Array
 
 

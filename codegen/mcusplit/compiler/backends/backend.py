@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Literal, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from mcusplit.base.errors import InputError
 from mcusplit.compiler.backends.device import Device
@@ -13,17 +13,21 @@ from mcusplit.compiler.costs import Item, load_costs
 from mcusplit.compiler.kernels import Lowering, Step, family_named
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.ops.registry import interpret_each
+from mcusplit.options.choices import Optimize
+from mcusplit.options.declaration import defaults
+from mcusplit.options.models import BoardOptions
 from mcusplit.target.board import Board
 
-Optimize = Literal["speed", "ram"]
 _Device = TypeVar("_Device", bound=Device)
+
+_DEFAULTS = defaults(BoardOptions)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    optimize: Optimize = "speed"
-    stream_input: bool = False
-    prune: bool = True
+    optimize: Optimize = _DEFAULTS["optimize"]
+    stream_input: bool = _DEFAULTS["stream_input"]
+    prune: bool = _DEFAULTS["prune"]
 
 
 class Interpreted:

@@ -14,7 +14,8 @@ from mcusplit.compiler.backends.tflm import Tflm
 from mcusplit.compiler.costs import Item
 from mcusplit.ir.graph import Graph, Layer
 from mcusplit.ir.ops.registry import describe_unsupported
-from mcusplit.target.board import BackendName, Board
+from mcusplit.options.choices import BackendName
+from mcusplit.target.board import Board
 
 BACKENDS: dict[BackendName, type[Backend[Any]]] = {"native": Native, "tflm": Tflm, "nnom": Nnom}
 

@@ -11,8 +11,8 @@ from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.rendering.groups import tflite_files
 from mcusplit.compiler.rendering.templates import render
 from mcusplit.model.conversion import Converted
+from mcusplit.options.choices import LibraryForm
 from mcusplit.target.board import runtime_of
-from mcusplit.target.plan import LibraryForm
 
 
 @dataclass(frozen=True)

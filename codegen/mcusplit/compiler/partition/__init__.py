@@ -1,7 +1,7 @@
 """Decides which layers run on which board, and whether they fit."""
 
-from mcusplit.compiler.partition.goal import Goal, Objective
+from mcusplit.compiler.partition.goal import Goal
 from mcusplit.compiler.partition.placement import Placement
 from mcusplit.compiler.partition.placing import place
 
-__all__ = ["Goal", "Objective", "Placement", "place"]
+__all__ = ["Goal", "Placement", "place"]

@@ -14,7 +14,7 @@ from mcusplit.compiler.partition.goal import Goal
 from mcusplit.compiler.partition.network import wired
 from mcusplit.compiler.partition.placement import Placement, arrange, best_proposal
 from mcusplit.compiler.partition.remarks import row_limit
-from mcusplit.ir.graph import Graph, Tensor, regroup, split
+from mcusplit.ir.graph import Graph, Tensor, regroup_like, split
 from mcusplit.model.compression import Compressing, Target, compress_weights
 from mcusplit.model.compression.lossy import OVERHEAD_BYTES, is_stored_compressed
 from mcusplit.target.board import DEFAULT_BACKEND, Board
@@ -41,9 +41,7 @@ class Attempt:
     def compressed(self) -> "Attempt":
         plain, options = self.maker.graph, Compressing(bits=ADVISED_BITS)
         graph = compress_weights(plain, options, Target(None, None), None, no_progress)
-        counterparts = dict(zip(plain.layers, graph.layers, strict=True))
-        members = [[counterparts[layer] for layer in group.layers] for group in self.given]
-        given = regroup(graph, members) if members else ()
+        given = regroup_like(graph, plain, self.given)
         return replace(self, maker=DeviceMaker(graph, self.goal), given=given)
 
 

@@ -1,21 +1,23 @@
 """What the planner aims for, and what a tensor costs on the wire."""
 
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import get_args
 
 from mcusplit.base.errors import InputError
-from mcusplit.compiler.backends import Optimize, Tuning
+from mcusplit.compiler.backends import Tuning
+from mcusplit.options.choices import Objective, Optimize, Wiring
+from mcusplit.options.declaration import defaults
+from mcusplit.options.models import BoardOptions
 from mcusplit.target.board import Board
-from mcusplit.target.plan import Wiring
 from mcusplit.target.protocol import ACKNOWLEDGEMENT_BYTES, BITS_PER_BYTE, FRAME_OVERHEAD_BYTES
 
-Objective = Literal["latency", "throughput", "balance"]
+_DEFAULTS = defaults(BoardOptions)
 
 
 @dataclass(frozen=True)
 class Goal(Tuning):
-    objective: Objective = "latency"
-    link: Wiring = "host"
+    objective: Objective = _DEFAULTS["objective"]
+    link: Wiring = _DEFAULTS["link"]
     baud: int | None = None
     """In place of each board's own; 0 makes the link free."""
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.partition.goal import Objective
 from mcusplit.compiler.partition.runs import RunCosts
 from mcusplit.ir.graph import Array
+from mcusplit.options.choices import Objective
 
 MAX_BOARD_SETS = 64
 ROUNDING = 1 + 1e-9

@@ -6,8 +6,12 @@ import numpy as np
 
 from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import Array
+from mcusplit.options.declaration import defaults
+from mcusplit.options.devices import ToleranceOptions
 
 EXAMPLE_COUNT = 4
+
+_DEFAULTS = defaults(ToleranceOptions)
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,8 @@ class Mismatch:
 class Tolerance:
     """A float passes within atol + rtol * |expected|. Integers must be equal."""
 
-    rtol: float = 1e-4
-    atol: float = 1e-5
+    rtol: float = _DEFAULTS["rtol"]
+    atol: float = _DEFAULTS["atol"]
 
     def __post_init__(self) -> None:
         if not (0 <= self.rtol < np.inf and 0 <= self.atol < np.inf):

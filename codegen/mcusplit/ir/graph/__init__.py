@@ -1,6 +1,6 @@
 """The one graph that every front end yields and every stage works on."""
 
-from mcusplit.ir.graph.cuts import Cut, all_cuts, regroup, split
+from mcusplit.ir.graph.cuts import Cut, all_cuts, regroup, regroup_like, split
 from mcusplit.ir.graph.model import (
     FLOAT32,
     HANDLE,
@@ -42,5 +42,6 @@ __all__ = [
     "Tensor",
     "all_cuts",
     "regroup",
+    "regroup_like",
     "split",
 ]

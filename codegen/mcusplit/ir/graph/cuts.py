@@ -120,3 +120,10 @@ def _describe_bad_cut(graph: Graph, number: int, reason: str) -> str:
         f"Cannot cut after layer {number}: {reason}. Cuts in {graph.name} go from {valid[0]} to "
         f"{valid[-1]}, and the nearest is {nearest}; `mcusplit analyze` lists them."
     )
+
+
+def regroup_like(graph: Graph, earlier: Graph, groups: Sequence[Graph]) -> list[Graph]:
+    """The groups of `earlier`, for a graph with one layer in place of each of its layers."""
+    counterparts = dict(zip(earlier.layers, graph.layers, strict=True))
+    members = [[counterparts[layer] for layer in group.layers] for group in groups]
+    return regroup(graph, members, groups[0].name.split("_")[0]) if groups else []

@@ -17,9 +17,10 @@ from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.registry import interpret_each
 from mcusplit.model.compression.clustering import cluster
 from mcusplit.model.compression.report import LossMeter
-from mcusplit.model.frontends.tflite.compressed import LutFormat, why_not_compressible
+from mcusplit.model.frontends.tflite.compressed import why_not_compressible
 from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
 from mcusplit.model.simplify.joining import rewire
+from mcusplit.options.choices import LutFormat
 
 # What a compressed tensor costs beside its indices and tables: records in a file, or code.
 OVERHEAD_BYTES = 256

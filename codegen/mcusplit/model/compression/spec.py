@@ -13,8 +13,9 @@ from mcusplit.base.progress import notice
 from mcusplit.base.records import Record
 from mcusplit.ir.graph import Graph, Tensor
 from mcusplit.ir.graph.lut import MAX_INDEX_BITS, Lut, table_axis
-from mcusplit.model.frontends.tflite.compressed import LutFormat, why_not_compressible
+from mcusplit.model.frontends.tflite.compressed import why_not_compressible
 from mcusplit.model.simplify.joining import with_constants
+from mcusplit.options.choices import LutFormat
 
 Index = Annotated[int, msgspec.Meta(ge=0)]
 Names = Sequence[Sequence[str]]

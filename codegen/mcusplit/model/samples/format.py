@@ -1,7 +1,6 @@
 """How raw data becomes a model's input. firmware/include/mcs_prepare.h does the same on a device."""
 
 import math
-from typing import Literal
 
 import msgspec
 import numpy as np
@@ -9,6 +8,7 @@ import numpy as np
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
 from mcusplit.ir.graph import Array, Graph
+from mcusplit.options.choices import ChannelOrder
 
 
 class Preprocessing(Record, frozen=True):
@@ -16,7 +16,7 @@ class Preprocessing(Record, frozen=True):
 
     scale: tuple[float, ...] = (1.0,)
     mean: tuple[float, ...] = (0.0,)
-    channel_order: Literal["rgb", "bgr"] = "rgb"
+    channel_order: ChannelOrder = "rgb"
     """What the model expects. Raw pixels are always RGB."""
     resize: bool = False
     window: int | None = None

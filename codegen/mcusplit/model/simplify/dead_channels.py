@@ -25,7 +25,7 @@ from mcusplit.ir.ops.reference import evaluate
 from mcusplit.ir.ops.unary import Unary
 
 
-class Role(enum.Enum):
+class ChannelRole(enum.Enum):
     MIXES = enum.auto()
     KEEPS_APART = enum.auto()
     OTHER = enum.auto()
@@ -39,24 +39,24 @@ class Survivors:
     """For each channel of those, less the zero point. It is 0 for a channel that varies."""
 
 
-def role_of(layer: Layer, operation: Operation | None) -> Role:
+def role_of(layer: Layer, operation: Operation | None) -> ChannelRole:
     tensors = (*operation.sources, *operation.outputs) if operation else ()
     if not tensors or not all(t.dtype == INT8 and t.shape and t.is_activation for t in tensors):
-        return Role.OTHER
+        return ChannelRole.OTHER
     assert operation is not None
     is_alike = len({tensor.shape[-1] for tensor in tensors}) == 1 and operation.domain is None
     if isinstance(operation, Convolution):
         if layer.operator == "DEPTHWISE_CONV_2D":
-            return Role.KEEPS_APART if is_alike else Role.OTHER
+            return ChannelRole.KEEPS_APART if is_alike else ChannelRole.OTHER
         is_plain = (
             layer.operator != "TRANSPOSE_CONV"
             and tensors[0].shape[-1] == operation.weights.shape[3]
         )
-        return Role.MIXES if is_plain else Role.OTHER
+        return ChannelRole.MIXES if is_plain else ChannelRole.OTHER
     if isinstance(operation, Reduce):
         is_alike &= operation.kept.strides[-1:] == (1,) and operation.kept.shape[-1] > 1
     is_known = isinstance(operation, Binary | Pad | Pool | Reduce | Reshape | Unary)
-    return Role.KEEPS_APART if is_known and is_alike else Role.OTHER
+    return ChannelRole.KEEPS_APART if is_known and is_alike else ChannelRole.OTHER
 
 
 def find_survivors(
@@ -66,7 +66,7 @@ def find_survivors(
     is_constant, constants = _constants(graph, operations, roles)
     readers: dict[Tensor, list[Convolution]] = defaultdict(list)
     for layer, operation in operations.items():
-        if roles.get(layer) == Role.MIXES and isinstance(operation, Convolution):
+        if roles.get(layer) == ChannelRole.MIXES and isinstance(operation, Convolution):
             readers[operation.sources[0]].append(operation)
     kept: dict[Tensor, Array] = {}
 
@@ -98,16 +98,16 @@ def find_survivors(
     return Survivors(kept, constants)
 
 
-def _webs(graph: Graph, roles: Mapping[Layer, Role]) -> list[list[Tensor]]:
+def _webs(graph: Graph, roles: Mapping[Layer, ChannelRole]) -> list[list[Tensor]]:
     """Those that may lose channels, in order of their first tensors."""
     from networkx.utils import UnionFind
 
     tensors = [t for layer in graph.layers for t in (*layer.activations, *layer.outputs)]
     joined, fixed = UnionFind(tensors), {*graph.inputs, *graph.outputs}
     for layer, role in roles.items():
-        if role == Role.OTHER:
+        if role == ChannelRole.OTHER:
             fixed.update(layer.activations, layer.outputs)
-        elif role == Role.KEEPS_APART:
+        elif role == ChannelRole.KEEPS_APART:
             joined.union(*layer.activations, layer.outputs[0])
     webs: dict[Tensor, list[Tensor]] = defaultdict(list)
     for tensor in dict.fromkeys(tensors):
@@ -116,7 +116,7 @@ def _webs(graph: Graph, roles: Mapping[Layer, Role]) -> list[list[Tensor]]:
 
 
 def _constants(
-    graph: Graph, operations: Mapping[Layer, Operation], roles: Mapping[Layer, Role]
+    graph: Graph, operations: Mapping[Layer, Operation], roles: Mapping[Layer, ChannelRole]
 ) -> tuple[dict[Tensor, Array], dict[Tensor, Array]]:
     """Which channels hold one value at every place for every input, and that value.
 
@@ -124,12 +124,12 @@ def _constants(
     """
     unreached: dict[Tensor, Array] = {}
     values: dict[Tensor, Array] = {}
-    for layer in (each for each in graph.layers if roles[each] != Role.OTHER):
+    for layer in (each for each in graph.layers if roles[each] != ChannelRole.OTHER):
         operation = operations[layer]
         given = [unreached.get(t, np.zeros(t.shape[-1], bool)) for t in operation.sources]
         found = np.logical_and.reduce(given)
         if isinstance(operation, Convolution):
-            if roles[layer] == Role.MIXES:
+            if roles[layer] == ChannelRole.MIXES:
                 found = ~operation.weights[..., ~found].any((1, 2, 3))
             found |= _has_one_result(operation)
         if found.any():

@@ -10,7 +10,7 @@ from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.fixedpoint import wrap_int32
 from mcusplit.ir.ops.registry import interpret
-from mcusplit.model.simplify.dead_channels import Role, Survivors, find_survivors, role_of
+from mcusplit.model.simplify.dead_channels import ChannelRole, Survivors, find_survivors, role_of
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ def _narrowed(
     if isinstance(operation, Convolution):
         source, weights, biases = operation.sources[0], layer.inputs[1], operation.finish.bias
         assert weights is not None
-        mixes = role_of(layer, operation) == Role.MIXES
+        mixes = role_of(layer, operation) == ChannelRole.MIXES
         if mixes and (kept := survivors.channels.get(source)) is not None:
             weights = take_channels(weights, -1, kept)
             gone = survivors.constants.get(source, np.zeros(source.shape[-1], np.int64)).copy()

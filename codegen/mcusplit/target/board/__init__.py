@@ -10,13 +10,12 @@ from mcusplit.target.board.description import (
     Simavr,
 )
 from mcusplit.target.board.files import known_boards
-from mcusplit.target.board.runtimes import DEFAULT_BACKEND, BackendName
-from mcusplit.target.board.specification import load_board
+from mcusplit.target.board.runtimes import DEFAULT_BACKEND
+from mcusplit.target.board.specification import load_board, load_boards
 from mcusplit.target.board.twins import twin_of
 
 __all__ = [
     "DEFAULT_BACKEND",
-    "BackendName",
     "Board",
     "Emulator",
     "Process",
@@ -25,6 +24,7 @@ __all__ = [
     "Simavr",
     "known_boards",
     "load_board",
+    "load_boards",
     "runtime_of",
     "twin_of",
     "with_backends",

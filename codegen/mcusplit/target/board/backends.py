@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
+from mcusplit.options.choices import BackendName
 from mcusplit.target.board.description import Board
 from mcusplit.target.board.runtimes import (
     BACKEND_NAMES,
     DEFAULT_BACKEND,
-    BackendName,
     Runtime,
     identify_runtime,
     known_runtimes,

@@ -6,13 +6,8 @@ from typing import Annotated, Literal
 import msgspec
 
 from mcusplit.base.records import Record
-from mcusplit.target.board.runtimes import (
-    BACKEND_NAMES,
-    DEFAULT_BACKEND,
-    BackendName,
-    Runtime,
-    known_runtimes,
-)
+from mcusplit.options.choices import BackendName
+from mcusplit.target.board.runtimes import BACKEND_NAMES, DEFAULT_BACKEND, Runtime, known_runtimes
 
 Size = Annotated[int, msgspec.Meta(ge=0, le=0xFFFFFFFF)]
 Positive = Annotated[int, msgspec.Meta(gt=0, le=0xFFFFFFFF)]

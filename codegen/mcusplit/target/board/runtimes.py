@@ -12,8 +12,8 @@ from mcusplit.base import resources
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
 from mcusplit.base.toml import read_toml
+from mcusplit.options.choices import BackendName
 
-BackendName = Literal["native", "tflm", "nnom"]
 BACKEND_NAMES: tuple[BackendName, ...] = get_args(BackendName)
 DEFAULT_BACKEND = BACKEND_NAMES[0]
 FOLDER = resources.BOARDS / "runtimes"

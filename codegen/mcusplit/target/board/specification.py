@@ -1,6 +1,8 @@
 """Reads what follows --board: a name or a file, and settings such as `:flash=128K,reserve-ram=8K`."""
 
+import os
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -106,3 +108,7 @@ def _bind(board: Board, port: str | None, serial: str | None) -> Board:
     if bool(port) == bool(serial):
         raise InputError(f"Give {board.name} either port=PORT or serial=NUMBER.")
     return replace(board, port=port or f"{SERIAL_PREFIX}{serial}")
+
+
+def load_boards(names: Sequence[str]) -> list[Board]:
+    return [load_board(os.fspath(name)) for name in ([names] if isinstance(names, str) else names)]

@@ -10,6 +10,7 @@ import tensorflow as tf
 from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import FLOAT32, INT32, Array, Tensor
 from mcusplit.model.frontends.keras.loading import calling_keras, major_version_of
+from mcusplit.options.choices import InputKind
 from mcusplit.training.batch import seeded_input
 from mcusplit.training.keras import forward
 from mcusplit.training.keras.borrowing import borrowed, require_recordable, seeded_globally
@@ -21,7 +22,7 @@ from mcusplit.training.keras.uses import (
     kind_of,
     output_names,
 )
-from mcusplit.training.recording import InputKind, TrainingRecording, TrainingSettings, TrainingStep
+from mcusplit.training.recording import TrainingRecording, TrainingSettings, TrainingStep
 
 INCOMING_GRADIENT = 2.0
 # Not the layer's own name, which depends on how many others the program has made.

@@ -7,9 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from mcusplit.base.errors import InputError
+from mcusplit.options.choices import Loss
 from mcusplit.training.keras.forward import Pass, activation_name, mask_of
 from mcusplit.training.keras.uses import kind_of
-from mcusplit.training.recording import Loss
 
 _MOVING_VALUES = ("Concatenate", "Dropout", "Flatten", "Identity", "Permute", "Reshape")
 _SQUASHING = ("sigmoid", "softmax")

@@ -13,13 +13,14 @@ from mcusplit.ir.graph import Array
 from mcusplit.model.frontends.keras.loading import calling_keras, keras_module, major_version_of
 from mcusplit.model.frontends.keras.quiet import quietly
 from mcusplit.model.frontends.keras.source import KerasSource
+from mcusplit.options.choices import Loss
 from mcusplit.training import batch as batches
 from mcusplit.training.batch import Feeding
 from mcusplit.training.keras import forward
 from mcusplit.training.keras.borrowing import borrowed, require_recordable
 from mcusplit.training.keras.losses import loss_value, scores_of
 from mcusplit.training.keras.uses import describe, kind_of, uses_in
-from mcusplit.training.recording import Loss, TrainingRecording, TrainingSettings, TrainingStep
+from mcusplit.training.recording import TrainingRecording, TrainingSettings, TrainingStep
 
 
 class ModelRecorder:

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from mcusplit.ir.graph import Array
+from mcusplit.options.choices import ValueKind
 from mcusplit.training.nntrainer.axes import LayoutError, arranged, input_order, layouts_of
 from mcusplit.training.nntrainer.weights import arranged_weights, require_all_trained
-from mcusplit.training.recording import Entry, Role, TrainingRecording
+from mcusplit.training.recording import Entry, TrainingRecording
 
 FORWARD_PASSES = 5
 """How often nntrainer's test runs a layer before it compares the weights."""
@@ -28,7 +29,7 @@ def layer_entries(recording: TrainingRecording) -> list[Entry]:
         real = values if values.dtype.kind == "f" else values.astype(np.float32)
         return arranged(real, layouts.get(name, "plain"))
 
-    def weights(prefix: str, role: Role, named: Mapping[str, Array]) -> Iterator[Entry]:
+    def weights(prefix: str, role: ValueKind, named: Mapping[str, Array]) -> Iterator[Entry]:
         if not keeps_axes:
             first = layer.inputs[0]
             named = arranged_weights(layer, named, layouts[first], recording.inputs[first].ndim)

@@ -29,7 +29,6 @@ from mcusplit.ir.ops.base import STORAGE_TYPES
 from mcusplit.ir.ops.registry import TFLM, interpret, judge_of
 from mcusplit.ir.ops.registry import pads_with_unset_value as pads_with_unset_value
 from mcusplit.model.frontends.tflite import write_tflite as write_tflite
-from mcusplit.model.frontends.tflite.compressed import LutFormat as LutFormat
 from mcusplit.model.frontends.tflite.compressed import why_not_compressible as why_not_compressible
 from mcusplit.model.frontends.tflite.compressed import with_decoders as with_decoders
 from mcusplit.model.frontends.tflite.variables import ACCESSORS as ACCESSORS

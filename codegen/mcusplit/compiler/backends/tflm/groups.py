@@ -10,13 +10,10 @@ from mcusplit.ir.graph import INT32, Graph, Layer, Tensor
 from mcusplit.ir.graph.lut import Lut, table_axis
 from mcusplit.ir.ops.registry import pads_with_unset_value
 from mcusplit.model.frontends.tflite import write_tflite
-from mcusplit.model.frontends.tflite.compressed import (
-    LutFormat,
-    why_not_compressible,
-    with_decoders,
-)
+from mcusplit.model.frontends.tflite.compressed import why_not_compressible, with_decoders
 from mcusplit.model.frontends.tflite.variables import ACCESSORS
 from mcusplit.model.simplify.joining import with_constants
+from mcusplit.options.choices import LutFormat
 from mcusplit.target.board.runtimes import resolver_methods
 
 CALLS_SUBGRAPHS = ("CALL_ONCE", "IF", "WHILE")

@@ -3,7 +3,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import flatbuffers
 import numpy as np
@@ -11,8 +10,8 @@ from flatbuffers import number_types
 
 from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, Graph, Layer, Tensor
 from mcusplit.ir.graph.lut import MAX_INDEX_BITS, Lut, pack_indices, table_axis, unpack_indices
+from mcusplit.options.choices import LutFormat
 
-LutFormat = Literal["decode", "metadata"]
 DECODE = "TFLM_DECODE"
 METADATA_NAME = "COMPRESSION_METADATA"
 HEADER_BYTES = 16

@@ -14,12 +14,12 @@ from mcusplit.model.frontends.tflite import schema
 from mcusplit.model.frontends.tflite.compressed import (
     METADATA_NAME,
     Entry,
-    LutFormat,
     encode,
     with_decoders,
     write_metadata,
 )
 from mcusplit.model.frontends.tflite.variables import with_handles
+from mcusplit.options.choices import LutFormat
 
 # Interpreters use constants in place, some of them with vector loads.
 BUFFER_ALIGNMENT_BYTES = 16

@@ -1,0 +1,74 @@
+"""A model that has been opened and cut, with the options of the stages to come."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any, TypeVar
+
+from mcusplit.base.errors import InputError
+from mcusplit.base.progress import Progress, note_unused
+from mcusplit.compiler.backends import backend_of
+from mcusplit.compiler.partition import Goal, Placement, place
+from mcusplit.model.compression import Compressing
+from mcusplit.model.conversion import Calibrating, Converted, Demands, convert
+from mcusplit.model.cutting import Cuts, Grouping, open_in_groups
+from mcusplit.model.frontends import Loading, Source
+from mcusplit.options.choices import LibraryForm
+from mcusplit.options.models import ModelOptions, PlanOptions
+from mcusplit.target.board import Board, load_boards, runtime_of, with_backends
+
+_Stage = TypeVar("_Stage", Cuts, Calibrating, Loading, Goal, Compressing)
+
+
+def choose_boards(
+    names: Sequence[str], options: PlanOptions, form: LibraryForm | None = None
+) -> list[Board]:
+    return with_backends(
+        load_boards(names), options["backend"], options["libraries"], is_for_idf=form == "esp-idf"
+    )
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    grouping: Grouping
+    calibrating: Calibrating
+    goal: Goal
+    compressing: Compressing
+
+    @staticmethod
+    def open(model: object, options: ModelOptions) -> "Job":
+        cuts, loading = _for_stage(Cuts, options), _for_stage(Loading, options)
+        if loading.custom_objects and not loading.allow_code:
+            raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
+        source, grouping = open_in_groups(model, loading, cuts)
+        if loading.providers and source.group_folder != "onnx":
+            note_unused("--providers", "the model is not ONNX")
+        if loading.custom_objects and source.group_folder != "h5":
+            note_unused("--custom-objects", "the model is not from Keras")
+        return Job(
+            source,
+            grouping,
+            _for_stage(Calibrating, options),
+            _for_stage(Goal, options),
+            _for_stage(Compressing, options),
+        )
+
+    def convert(self, progress: Progress, boards: Sequence[Board] = ()) -> Converted:
+        demands = Demands(
+            all(runtime_of(board).per_channel_dense for board in boards if board.runtime),
+            any(backend_of(board).wants_powers_of_two for board in boards),
+            self.compressing.is_asked,
+        )
+        return convert(self.source, self.grouping, self.calibrating, demands, progress)
+
+    def place(self, converted: Converted, boards: Sequence[Board]) -> Placement:
+        graph = converted.model.graph
+        if self.grouping.is_chosen:
+            return place(graph, boards, self.goal, converted.groups, self.grouping.split_at)
+        placement = place(graph, boards, self.goal)
+        return placement if self.source.group_folder is None else replace(placement, split_at=())
+
+
+def _for_stage(kind: type[_Stage], options: Mapping[str, Any]) -> _Stage:
+    names = (each.name for each in fields(kind))
+    return kind(**{name: options[name] for name in names if options.get(name) is not None})

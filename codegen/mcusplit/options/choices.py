@@ -1,0 +1,27 @@
+"""The words that options choose from."""
+
+from typing import Literal
+
+BackendName = Literal["native", "tflm", "nnom"]
+Optimize = Literal["speed", "ram"]
+Objective = Literal["latency", "throughput", "balance"]
+Wiring = Literal["host", "chain"]
+State = Literal["keep", "reset"]
+ChannelOrder = Literal["rgb", "bgr"]
+LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "c"]
+LutFormat = Literal["decode", "metadata"]
+
+Loss = Literal["mse", "cross_sigmoid", "cross_softmax"]
+Optimizer = Literal["sgd", "adam"]
+InputKind = Literal["float", "int"]
+TrainingFormat = Literal["npz", "nntrainer"]
+ValueKind = Literal[
+    "inputs",
+    "labels",
+    "initial_weights",
+    "outputs",
+    "input_gradients",
+    "weight_gradients",
+    "weights",
+    "loss",
+]

@@ -1,0 +1,161 @@
+"""The options that say how a model is read, cut, converted and placed."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated, TypedDict
+
+from mcusplit.options.choices import BackendName, ChannelOrder, Objective, Optimize, State, Wiring
+from mcusplit.options.declaration import Option, PathName
+
+if TYPE_CHECKING:
+    from mcusplit.model.samples import Data, Preprocessing
+
+
+class PreprocessingOptions(TypedDict, total=False):
+    scale: Annotated[
+        tuple[float, ...],
+        Option("Samples become (raw - mean) * scale.", metavar="X", syntax="numbers"),
+    ]
+    mean: Annotated[
+        tuple[float, ...],
+        Option("One number, or one for each channel.", metavar="X", syntax="numbers"),
+    ]
+    channel_order: Annotated[ChannelOrder, Option("What the model expects.")]
+    resize: Annotated[bool, Option("Resize images to the model's input.", False)]
+    window: Annotated[int | None, Option("Take samples from a log of readings.", metavar="ROWS")]
+    stride: Annotated[int | None, Option("From one window to the next.", metavar="ROWS")]
+    columns: Annotated[
+        Sequence[str], Option("CSV columns, by heading or from 1.", metavar="A,B", syntax="names")
+    ]
+
+
+class SourceOptions(TypedDict, total=False):
+    input_shapes: Annotated[
+        Mapping[str, Sequence[int]] | None,
+        Option(
+            "Fix an input's open sizes.",
+            flags=("--input-shape",),
+            metavar="[NAME=]SIZES",
+            syntax="shapes",
+        ),
+    ]
+    allow_code: Annotated[bool, Option("Let code in a Keras file run.", False)]
+    custom_objects: Annotated[
+        PathName | None, Option("A Python file with a Keras model's own classes.", is_read=True)
+    ]
+    preprocessing: Annotated[
+        "Preprocessing | None",
+        Option("How raw data becomes the model's input.", parts=PreprocessingOptions),
+    ]
+
+
+class ConversionOptions(TypedDict, total=False):
+    split_at: Annotated[
+        Sequence[int],
+        Option(
+            "Cut after these layers. With no cuts, the planner chooses.",
+            (),
+            metavar="I,J",
+            syntax="layer_numbers",
+        ),
+    ]
+    auto: Annotated[int | None, Option("Cut at the N smallest single tensors.", metavar="N")]
+    parts: Annotated[int | None, Option("Cut into N groups of balanced weights.", metavar="N")]
+    config: Annotated[
+        PathName | None, Option("Cut at the tensors that this JSON file names.", is_read=True)
+    ]
+    per_layer: Annotated[
+        bool, Option("Make every layer a group, named layer_N.", False, commands=("split",))
+    ]
+    calibration: Annotated[
+        "Data | None",
+        Option(
+            "Quantise to int8 with these inputs, or with `random` ones for sizing.",
+            metavar="SAMPLES",
+            syntax="text",
+            is_read=True,
+        ),
+    ]
+    labels: Annotated[
+        "Data | None",
+        Option(
+            "Classes of the calibration samples, for accuracy; with --training, the targets.",
+            is_read=True,
+        ),
+    ]
+    state: Annotated[
+        State | None,
+        Option("Whether state lasts between inferences.", shown_default="as in the source"),
+    ]
+    providers: Annotated[
+        Sequence[str],
+        Option(
+            "onnxruntime's execution providers.",
+            (),
+            metavar="A,B",
+            syntax="names",
+            commands=("split",),
+        ),
+    ]
+
+
+class ModelOptions(ConversionOptions, SourceOptions):
+    pass
+
+
+class CompressionOptions(TypedDict, total=False):
+    bits: Annotated[
+        int | None, Option("Cluster weights to N bits, from 1 to 7. Lossy.", metavar="N")
+    ]
+    fit: Annotated[
+        bool, Option("Cluster each tensor only as far as it takes to fit. Lossy.", False)
+    ]
+    max_flash: Annotated[
+        int | None, Option("What --fit must fit in.", metavar="SIZE", syntax="size_bytes")
+    ]
+    max_accuracy_drop: Annotated[
+        float | None, Option("Fail if clustering costs more.", metavar="POINTS")
+    ]
+
+
+class BoardOptions(TypedDict, total=False):
+    """These do nothing without a board."""
+
+    backend: Annotated[
+        BackendName,
+        Option("What runs the model, on boards with no backend= of their own.", "native"),
+    ]
+    optimize: Annotated[
+        Optimize, Option("The fastest schedule that fits, or the smallest.", "speed")
+    ]
+    stream_input: Annotated[
+        bool, Option("Pull the input row by row, and never hold all of it.", False)
+    ]
+    prune: Annotated[bool, Option("Leave out channels that provably change no output.", True)]
+    objective: Annotated[
+        Objective, Option("What the planner aims for; balance is even use of flash.", "latency")
+    ]
+    link: Annotated[
+        Wiring, Option("The PC relays between boards, or they are wired UART to UART.", "host")
+    ]
+    baud: Annotated[int | None, Option("The link's rate; 0 plans as if it cost nothing.")]
+
+
+class PlanOptions(CompressionOptions, BoardOptions, ModelOptions, total=False):
+    libraries: Annotated[
+        Sequence[PathName], Option("A local copy of TFLM or NNoM.", (), flags=("--library",))
+    ]
+
+
+class ProjectOptions(PlanOptions, total=False):
+    name: Annotated[
+        str | None,
+        Option(
+            "Prefix of the C symbols.",
+            shown_default="the model's file name",
+            commands=("generate", "run"),
+        ),
+    ]
+    class_labels: Annotated[
+        PathName | Sequence[str] | None,
+        Option("The classes' names, one on each line.", is_read=True, commands=("generate", "run")),
+    ]
