@@ -50,7 +50,7 @@ def report(
     is_met = (most is None or value <= most) and (least is None or value >= least)
     target = f"at most {most:,}" if most is not None else f"at least {least:,}" if least else ""
     figure = f"{value:,}" if isinstance(value, int) else f"{value:,.2f}"
-    print(f"{title:<60}{figure:>12}  {target}{'  MISSED' * (not is_met)}")
+    print(f"{title:<60}{figure:>12}  {target}{'' if is_met else '  MISSED'}")
     return is_met
 
 

@@ -91,7 +91,7 @@ class Rig:
     ) -> Iterator[Sessions]:
         """Emulators run the trace builds of the `traced` devices."""
         urls = [
-            binding.url(RESTART_SECONDS * was_flashed) if binding else None
+            binding.url(RESTART_SECONDS if was_flashed else 0) if binding else None
             for binding in self.bindings[: len(self.plan.reached)]
         ]
         with connect(folder, self.plan, urls, self.timeout_seconds, traced) as sessions:
@@ -168,7 +168,7 @@ def _bindings(
     named_count = plan.board_count - plan.devices[-1].board.is_python
     # A twin never stands in unasked, or a pass could be taken for the hardware's.
     return [
-        require_binding(device, binding, ", or --emulate to use its twin" * offers_twin)
+        require_binding(device, binding, (", or --emulate to use its twin" if offers_twin else ""))
         if device.board.is_real and device in plan.reached
         else binding
         for device, binding in zip(plan.boards, bind(plan.boards, ports, named_count), strict=True)

@@ -143,7 +143,7 @@ def split(
         )
     # A SavedModel is itself a folder of the model's name.
     folder = output or path.resolve().with_name(
-        path.resolve().stem + "_groups" * (path.is_dir() or not path.suffix)
+        path.resolve().stem + ("_groups" if path.is_dir() or not path.suffix else "")
     )
     written = api.split(path, folder, **arguments, progress=terminal.progress)
     terminal.show(

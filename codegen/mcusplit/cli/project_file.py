@@ -93,7 +93,7 @@ def _suited(
         if command == "record":
             return {}
         # Trust in one file's code is no trust in another's.
-        for name in ("allow_code", "custom_objects", *["output"] * ("model" in values)):
+        for name in ("allow_code", "custom_objects", *(["output"] if "model" in values else [])):
             values.pop(name, None)
     if command == "record" or arguments.get("form"):
         values.pop("output", None)
@@ -142,8 +142,8 @@ def _hint(key: str, value: object, parameters: dict[str, click.Parameter]) -> st
     if word.removeprefix("no-") in parameters.keys() - {word}:
         return f"Write it as {word.removeprefix('no-')} = false."
     (nearest,) = difflib.get_close_matches(word, [*parameters, "format"], n=1, cutoff=0)
-    return f"The nearest is {nearest!r}." + " Keys go at the top, in no [table]." * isinstance(
-        value, dict
+    return f"The nearest is {nearest!r}." + (
+        " Keys go at the top, in no [table]." if isinstance(value, dict) else ""
     )
 
 
@@ -159,7 +159,7 @@ def _as_words(value: object, parameter: click.Parameter, folder: Path) -> object
     items = value if isinstance(value, list) and parameter.multiple else [value]
     if not all(type(item) in (str, int, float) for item in items):
         raise click.BadParameter(
-            "give " + "a list, or " * parameter.multiple + "one text or number"
+            "give " + ("a list, or " if parameter.multiple else "") + "one text or number"
         )
     words = [_located(str(item), parameter, folder) for item in items]
     return words if parameter.multiple else words[0]

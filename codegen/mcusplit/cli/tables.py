@@ -191,7 +191,7 @@ def _library_run(run: LibraryRun) -> str:
     )
     return (
         f"Checked: the model of {run.device} matches {reference_name(run.reference or '')} on "
-        f"{run.samples} seeded sample{'s' * (run.samples != 1)}. It ran {place}, {kernels}."
+        f"{run.samples} seeded sample{'s' if run.samples != 1 else ''}. It ran {place}, {kernels}."
     )
 
 

@@ -67,6 +67,8 @@ def record_training(
         },
         *listing(recording, given.get("show", ())),
         f"Wrote {output}: {len(layers):,} layer(s) over {len(losses):,} step(s). The loss is "
-        f"{losses[0]:.6g}" + f" at first and {losses[-1]:.6g} at last" * (len(losses) > 1) + ".",
+        f"{losses[0]:.6g}"
+        + (f" at first and {losses[-1]:.6g} at last" if len(losses) > 1 else "")
+        + ".",
     )
     return 0

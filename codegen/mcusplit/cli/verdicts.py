@@ -25,11 +25,12 @@ def _profile(device: DeviceResult) -> Parts:
         )
         for x in profile.layers
     )
+    twin = f" on its twin {device.twin}" if device.twin else ""
+    bound = "at least " if profile.stack_is_lower_bound else ""
     return [
         table(["group", "layer", "operator", "name", profile.unit, "share"], rows),
-        f"That is the trace build of {device.name}{f' on its twin {device.twin}' * bool(device.twin)}. "
-        f"An inference used {'at least ' * profile.stack_is_lower_bound}{profile.stack_bytes:,} "
-        "bytes of stack.",
+        f"That is the trace build of {device.name}{twin}. An inference used "
+        f"{bound}{profile.stack_bytes:,} bytes of stack.",
     ]
 
 

@@ -68,7 +68,7 @@ def _identity(port: str) -> str:
 
 def describe_connected() -> str:
     ports = (
-        f"{p.device} ({p.description}{f', {SERIAL_PREFIX}{p.serial_number}' * bool(p.serial_number)})"
+        f"{p.device} ({p.description}{f', {SERIAL_PREFIX}{p.serial_number}' if p.serial_number else ''})"
         for p in usb_ports()
     )
     return f"Connected now: {', '.join(ports) or 'no USB serial port'}."

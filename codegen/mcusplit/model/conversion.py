@@ -126,7 +126,7 @@ def _warn_of_blocked_fusions(source: Source, grouping: Grouping) -> None:
         first, second = blocked[0]
         notice(
             f"A cut keeps {first.label} and {second.label} from fusing"
-            + f", and {len(blocked) - 1} more do the like" * (len(blocked) > 1)
+            + (f", and {len(blocked) - 1} more do the like" if len(blocked) > 1 else "")
             + ". The model is converted with the cut in place, which costs time and a rounding; "
             f"cutting after layer {second.number} avoids that."
         )

@@ -94,7 +94,9 @@ def _report_shares(groups: Sequence[Graph]) -> None:
     shares = weights / max(weights.sum(), 1)
     text = f"The groups hold {', '.join(f'{share:.1%}' for share in shares)} of the weights."
     is_lopsided = shares.max() * len(groups) > LOPSIDED_SHARE or not shares.min()
-    notice(text + f" That is lopsided; --parts {len(groups)} balances them." * bool(is_lopsided))
+    notice(
+        text + (f" That is lopsided; --parts {len(groups)} balances them." if is_lopsided else "")
+    )
 
 
 def fusions(source: Source) -> list[tuple[Layer, Layer]]:

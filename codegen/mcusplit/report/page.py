@@ -86,8 +86,8 @@ def render_report(subject: Subject) -> bytes:
 
 def _sentences(subject: Subject) -> list[str]:
     if subject.verification:
-        return wording.conclusions(subject.verification) + [subject.problem or ""] * bool(
-            subject.problem
+        return wording.conclusions(subject.verification) + (
+            [subject.problem or ""] if subject.problem else []
         )
     if subject.problem:
         return subject.problem.splitlines()

@@ -145,7 +145,7 @@ class DevicePlan(Record, frozen=True):
                 board,
                 flash_bytes=board.flash_bytes + TRACE_FLASH_BYTES,
                 ram_bytes=board.ram_bytes + TRACE_RAM_BYTES + 8 * point_count,
-                stack_bytes=board.stack_bytes + TRACE_STACK_BYTES * bool(board.stack_bytes),
+                stack_bytes=board.stack_bytes + (TRACE_STACK_BYTES if board.stack_bytes else 0),
             )
         return msgspec.structs.replace(self, name=self.name + TRACE_SUFFIX, board=board)
 

@@ -101,9 +101,10 @@ def _label(name: str, shape: tuple[int, ...], given: Array, loss: Loss) -> Array
             )
         return _one_hot(values.reshape(shape[:-1]), shape[-1])
     if shape not in (values.shape, (*values.shape, 1)):
+        others = ", or class numbers" if loss == "cross_softmax" else ""
         raise InputError(
             f"The labels for {name!r} have the shape {given.shape}, and a batch of that output has "
-            f"{shape}. Give labels of that shape{', or class numbers' * (loss == 'cross_softmax')}."
+            f"{shape}. Give labels of that shape{others}."
         )
     if loss != "mse" and (values.min() < 0 or values.max() > 1):
         raise InputError(f"{loss} needs probabilities. Give {name!r} labels from 0 to 1.")

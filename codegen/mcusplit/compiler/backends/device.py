@@ -129,7 +129,7 @@ class Device(ABC):
     def _ram_bytes_beside_arena(self) -> int:
         board = self.board
         return (
-            board.stack_bytes * (not board.stack_is_apart)
+            (0 if board.stack_is_apart else board.stack_bytes)
             + board.firmware_ram_bytes
             + INTERFACE_RAM_BYTES
             + self.arena_alignment_bytes
@@ -149,11 +149,13 @@ class Device(ABC):
 
     @property
     def ram_bytes(self) -> int:
-        return self._ram_bytes_beside_arena + self.arena_bytes * (not self.arena_in_psram)
+        return self._ram_bytes_beside_arena + (0 if self.arena_in_psram else self.arena_bytes)
 
     @property
     def twin(self) -> Board | None:
-        return twin_of(self.board, self.arena_bytes * self.arena_in_psram - self._code_ram_bytes)
+        return twin_of(
+            self.board, (self.arena_bytes if self.arena_in_psram else 0) - self._code_ram_bytes
+        )
 
     @property
     def fits(self) -> bool:

@@ -112,6 +112,6 @@ def render_library(
         own = {layout.sources + path: content for path, content in sources.items()}
         for path, template in {**layout.templates, "README.md": "README.md"}.items():
             own[path.format(name)] = render(f"library/{template}", **values).encode()
-        folder = f"{plan.name}/" * (len(rendered) > 1)
+        folder = f"{plan.name}/" if len(rendered) > 1 else ""
         files |= {folder + path: content for path, content in own.items()}
     return with_models(replace(whole, library=form), converted, files)

@@ -60,7 +60,7 @@ def chain_uarts(placement: Placement) -> dict[int, tuple[Uart | None, Uart | Non
 
 def device_name(index: int, board: Board) -> str:
     name = c_identifier(f"device{index}_{board.name}")
-    return name + "_board" * name.endswith((TWIN_SUFFIX, TRACE_SUFFIX))
+    return name + ("_board" if name.endswith((TWIN_SUFFIX, TRACE_SUFFIX)) else "")
 
 
 def plan_wires(placement: Placement) -> Iterator[Wire]:

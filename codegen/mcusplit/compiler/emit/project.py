@@ -154,7 +154,7 @@ def _board_manifest(device: DevicePlan) -> bytes:
         "name": device.name,
         "vendor": "mcusplit",
         "url": "",
-        "frameworks": ["arduino"] * board.uses_arduino,
+        "frameworks": (["arduino"] if board.uses_arduino else []),
         "build": settings,
         "upload": {"maximum_size": board.flash_bytes, "maximum_ram_size": board.ram_bytes},
     }

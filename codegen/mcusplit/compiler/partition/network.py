@@ -69,7 +69,7 @@ def _has_an_order(boards: Sequence[Board]) -> bool:
 
 def _in_chain(board: Board, baud: int, window_bytes: int) -> Board:
     ram_bytes = 2 * window_bytes - board.link.window_bytes + ONWARD_RAM_BYTES
-    uart_count = 2 * board.uses_arduino
+    uart_count = 2 if board.uses_arduino else 0
     return replace(
         board,
         link=replace(board.link, baud=baud, window_bytes=window_bytes),

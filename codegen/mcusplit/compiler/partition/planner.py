@@ -97,7 +97,7 @@ class Planner:
 
     def _lacks_ram(self, frees_inputs: bool, frees_outputs: bool, run: Run) -> bool:
         group = self._group(run)
-        free = group.inputs * frees_inputs + group.outputs * frees_outputs
+        free = (group.inputs if frees_inputs else ()) + (group.outputs if frees_outputs else ())
         board = self._boards[run.board]
         return not self._maker.backend(board).may_fit_ram(board, group, free)
 

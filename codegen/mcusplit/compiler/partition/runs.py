@@ -76,7 +76,9 @@ class Traffic:
 
     def _held_bytes(self, streamed: Tensor | None, aliases: frozenset[Tensor]) -> Array:
         """The least RAM that each run needs: its inputs at the start, or its outputs at the end."""
-        own: dict[Tensor, float] = {t: t.size_bytes * (t not in aliases) for t in self._writers}
+        own: dict[Tensor, float] = {
+            t: (t.size_bytes if t not in aliases else 0) for t in self._writers
+        }
         input_bytes = self.run_bytes - self._output_totals({t: t.size_bytes for t in self._writers})
         input_bytes[0] -= streamed.size_bytes if streamed else 0
         return np.asarray(np.maximum(input_bytes, self._output_totals(own)))

@@ -49,7 +49,7 @@ def c_literal(value: object) -> str:
     if isinstance(value, float):
         if math.isfinite(value):
             return f"{np.float32(value)!s}f"
-        return "NAN" if math.isnan(value) else f"{'-' * (value < 0)}INFINITY"
+        return "NAN" if math.isnan(value) else f"{'-' if value < 0 else ''}INFINITY"
     assert isinstance(value, int), value
     # C reads a negative number as minus a positive one, which the smallest has no room for.
     return {-(2**31): "INT32_MIN", -(2**63): "INT64_MIN"}.get(value, str(value))

@@ -56,7 +56,7 @@ class Fitter:
             for share in (None, *ROOMY_SHARES):
                 if (
                     min(each.arena_bytes for each in found)
-                    <= (1 + GOOD_WASTE * bool(share)) * floor_bytes
+                    <= (1 + (GOOD_WASTE if share else 0)) * floor_bytes
                 ):
                     break
                 choice = fusion.fastest(floor_bytes, share * floor_bytes) if share else choices[0]

@@ -33,8 +33,13 @@ class Fusion:
         self.pieces, self.ticks = pieces, Ticks(pieces)
         self._buffers, self._count = pieces.buffers, len(pieces.forms)
         self._overheads = [0, *accumulate(overheads)]
-        self._sizes = {b: np.diff(edges) * (b not in free) for b, edges in pieces.edges.items()}
-        self._bytes = {buffer: buffer.size_bytes * (buffer not in free) for buffer in self._sizes}
+        self._sizes = {
+            buffer: np.zeros(len(edges) - 1, int) if buffer in free else np.diff(edges)
+            for buffer, edges in pieces.edges.items()
+        }
+        self._bytes = {
+            buffer: (buffer.size_bytes if buffer not in free else 0) for buffer in self._sizes
+        }
         changes = [0] * (self._count + 2)
         for buffer, size_bytes in self._bytes.items():
             changes[buffer.first_step + 1] += size_bytes
@@ -79,12 +84,14 @@ class Fusion:
                 if start in costs
             ]
             if end - 1 in costs:
-                penalty = self._overheads[-1] * (whole.peak_bytes > roomy_bytes)
+                penalty = self._overheads[-1] if whole.peak_bytes > roomy_bytes else 0
                 options.append((costs[end - 1] + penalty, 0))
             for cost, length in sorted(options):
                 stretch = self._loop(range(end - length, end)) if length else whole
                 if fits(stretch.peak_bytes):
-                    costs[end] = cost + self._overheads[-1] * (self._held_bytes[end] > roomy_bytes)
+                    costs[end] = cost + (
+                        self._overheads[-1] if self._held_bytes[end] > roomy_bytes else 0
+                    )
                     chosen[end] = stretch
                     break
         if self._count not in costs:
@@ -120,7 +127,7 @@ class Fusion:
                 buffer = touch.buffer
                 if buffer.first_step >= steps.start and touch.writes:
                     born = touch.first_calls * period + (
-                        start + 1.5 * bool(form.step.may_overwrite)
+                        start + (1.5 if form.step.may_overwrite else 0)
                     )
                     births[buffer] = np.minimum(births[buffer], born) if buffer in births else born
                 if buffer.last_step < steps.stop:

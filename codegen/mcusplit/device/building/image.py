@@ -39,7 +39,7 @@ def measure_image(folder: Path, device: DevicePlan) -> Image:
     if sizes is None:
         return Image(found, None, None, None)
     # Only our own linker script gives the stack a section.
-    ram_bytes = sizes[1] + device.board.stack_bytes * device.board.uses_arduino
+    ram_bytes = sizes[1] + (device.board.stack_bytes if device.board.uses_arduino else 0)
     return Image(path, sizes[0], ram_bytes, sizes[0] - without_model[0] if without_model else None)
 
 

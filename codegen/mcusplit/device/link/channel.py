@@ -81,7 +81,7 @@ class Channel:
         self._retry_seconds: dict[tuple[int, int], float] = {}
 
     def reset_count(self, address: int) -> int:
-        return self._restarts[address] + self._port.returns * (self._hops[address] == 0)
+        return self._restarts[address] + (self._port.returns if self._hops[address] == 0 else 0)
 
     def send(
         self,

@@ -221,7 +221,10 @@ class Session:
     def collect(self, group: GroupPlan, finished: Finished) -> Inference:
         ticks, start = finished.reply[:TICK_BYTES], finished.reply[TICK_BYTES:]
         return Inference(
-            [self._read(group.id, i, t, start * (i == 0)) for i, t in enumerate(group.outputs)],
+            [
+                self._read(group.id, i, t, (start if i == 0 else b""))
+                for i, t in enumerate(group.outputs)
+            ],
             int.from_bytes(ticks, "little"),
             finished.seconds,
             finished.traced,

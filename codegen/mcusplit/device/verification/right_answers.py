@@ -110,6 +110,6 @@ def _run_in_parts(runner: JudgeRunner, graph: Graph, judges: dict[Layer, str]) -
 
 def _list(layers: Sequence[Layer]) -> str:
     more = len(layers) - LAYERS_NAMED
-    return ", ".join(layer.label for layer in layers[:LAYERS_NAMED]) + f" and {more} more" * (
-        more > 0
+    return ", ".join(layer.label for layer in layers[:LAYERS_NAMED]) + (
+        f" and {more} more" if more > 0 else ""
     )

@@ -16,20 +16,22 @@ def findings(device: DeviceResult, result: Verification) -> list[str]:
     """What is wrong with the device; nothing if it passed."""
     said = []
     if found := device.difference:
-        run = f" (in its run {found.repeat + 1} of {result.repeat})" * (result.repeat > 1)
+        run = f" (in its run {found.repeat + 1} of {result.repeat})" if result.repeat > 1 else ""
         said.append(
             f"{device.name} differs from {reference_name(result.reference)} at sample "
             f"{found.sample}{run}, in tensor {found.tensor!r} of {found.group}: {_extent(found)}"
         )
         if layer := found.layer:
-            named = f" {layer.name!r}" * bool(layer.name)
+            named = f" {layer.name!r}" if layer.name else ""
             said.append(
                 f"The first layer that differs is layer {layer.number} ({layer.operator}){named}: "
                 f"{_extent(layer)}"
             )
         said += [_places(found.layer or found)]
-        said += [f"The first layer that differs is not known. {found.untraced}"] * bool(
-            found.untraced
+        said += (
+            [f"The first layer that differs is not known. {found.untraced}"]
+            if found.untraced
+            else []
         )
         if found.reproducer:
             said.append(f"To run that input again, give --golden {as_argument(found.reproducer)}")
@@ -89,14 +91,14 @@ def _remarks(device: DeviceResult) -> list[str]:
 
 
 def conclusions(result: Verification) -> list[str]:
-    samples = f"{result.samples:,} sample{'s' * (result.samples != 1)}"
+    samples = f"{result.samples:,} sample{'s' if result.samples != 1 else ''}"
     parts = [x for device in result.devices for x in (*_remarks(device), *findings(device, result))]
     if drift := result.source_error:
         parts.append(
             f"Against the source model, the outputs are off by {drift.relative_error:.1%} (root mean "
             f"square), and the largest is the same in {drift.top_agreement:.1%} of the samples."
         )
-    parts += ["FAILED: " * (not limit.ok) + limit.message for limit in result.limits]
+    parts += [("" if limit.ok else "FAILED: ") + limit.message for limit in result.limits]
     if result.error:
         parts.append(f"The run ended early. The above is for the first {samples}.")
     if result.ok:
@@ -105,7 +107,7 @@ def conclusions(result: Verification) -> list[str]:
         }
         parts.append(
             f"OK: every tensor that leaves a group matches {reference_name(result.reference)} "
-            f"({samples}{f', {result.repeat:,} times each' * (result.repeat > 1)}, "
+            f"({samples}{f', {result.repeat:,} times each' if result.repeat > 1 else ''}, "
             f"{' and '.join(sorted(kinds))})."
         )
     return parts

@@ -241,7 +241,7 @@ def _split(
         "has parts that do not add up to its input",
     )
     for output, size in zip(layer.outputs, sizes, strict=True):
-        require_shape(output, _resized(source.shape, axis, *[size] * keeps_axis))
+        require_shape(output, _resized(source.shape, axis, *([size] if keeps_axis else [])))
     return copy(
         layer, [(place, part) for part, place in _side_by_side(source, axis, sizes, layer.outputs)]
     )
@@ -329,7 +329,8 @@ def gather(layer: Layer) -> Gather:
     require_type([indices], (INT32, INT64))
     shape = table.shape
     axis, batch_axes = axis_of(option(layer, "axis", 0), len(shape)), option(layer, "batch_dims", 0)
-    batch_axes += len(indices.shape) * (batch_axes < 0)
+    if batch_axes < 0:
+        batch_axes += len(indices.shape)
     require(
         0 <= batch_axes <= axis and shape[:batch_axes] == indices.shape[:batch_axes],
         "has batch axes that do not match",

@@ -77,7 +77,9 @@ class NnomPool(Pool):
 
     def run(self, *values: Array) -> list[Array]:
         image = values[0].reshape(self.window.input_shape(-1))
-        totals = np.full(self.window.output_shape(image.shape[3]), -128 * self.takes_maximum)
+        totals = np.full(
+            self.window.output_shape(image.shape[3]), (-128 if self.takes_maximum else 0)
+        )
         counts = np.zeros(self.window.output_shape(1), np.int64)
         for _, _, fed, read in self.window.tap_regions():
             totals[fed] = (np.maximum if self.takes_maximum else np.add)(totals[fed], image[read])
@@ -143,7 +145,7 @@ def interpret_as_nnom(layer: Layer) -> Operation:
     if isinstance(operation, Convolution):
         return _convolution(operation, layer.inputs[1], bits[0] - bits[-1])
     if isinstance(operation, Binary):
-        shift = bits[0] + bits[1] * (operation.function == "MUL") - bits[-1]
+        shift = bits[0] + (bits[1] if operation.function == "MUL" else 0) - bits[-1]
         require(0 <= shift <= MAX_SHIFT, "has formats that are too far apart")
         return NnomMerge(sources, (output,), operation.function, shift, operation.clamp)
     if isinstance(operation, Pool):

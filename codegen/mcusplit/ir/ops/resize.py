@@ -81,7 +81,7 @@ def resize(layer: Layer) -> Resize:
         real = (np.arange(outputs, dtype=np.float32) + half) * (
             np.float32(spans[0]) / np.float32(spans[1])
         )
-        real -= half * interpolates
+        real -= half if interpolates else 0
         first = np.clip(
             round_half_away(real) if aligns and not interpolates else np.floor(real), 0, inputs - 1
         )

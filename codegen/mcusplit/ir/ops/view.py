@@ -29,7 +29,8 @@ class View:
 
     def broadcast(self, shape: Sequence[int]) -> "View":
         strides = [
-            stride * (size > 1) for size, stride in zip(self.shape, self.strides, strict=True)
+            (stride if size > 1 else 0)
+            for size, stride in zip(self.shape, self.strides, strict=True)
         ]
         return replace(
             self, shape=tuple(shape), strides=(0,) * (len(shape) - len(strides)) + tuple(strides)

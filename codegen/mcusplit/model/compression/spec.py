@@ -85,7 +85,7 @@ def apply_spec(graph: Graph, names: Names, path: Path, format: LutFormat) -> Gra
 def _checked_bits(place: str, tensor: Tensor, wanted: _Lut) -> int:
     assert tensor.data is not None
     axis, bits = table_axis(tensor), wanted.index_bitwidth
-    stated = [None] * (wanted.per_tensor is None) + (
+    stated = ([None] if wanted.per_tensor is None else []) + (
         [wanted.per_channel.axis] if wanted.per_channel else []
     )
     if any(

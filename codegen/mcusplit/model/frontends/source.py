@@ -27,13 +27,13 @@ class Loading:
         self, name: str, stated: Sequence[int | None], names: Sequence[str]
     ) -> tuple[int, ...]:
         """Fixes an input's open sizes. The batch is 1, and may be left out of what the user gives."""
-        for unknown in set(self.input_shapes) - {*names, *[""] * (len(names) == 1)}:
+        for unknown in set(self.input_shapes) - {*names, *([""] if len(names) == 1 else [])}:
             raise InputError(
                 f"--input-shape names {unknown!r}, but the inputs are {list(names)}. Write NAME=SIZES."
             )
         given = list(self.input_shapes.get(name, self.input_shapes.get("", ())))
         shape = (
-            [1] * (len(given) == len(stated) - 1) + given
+            ([1] if len(given) == len(stated) - 1 else []) + given
             if given
             else [1 if i == 0 and n is None else n for i, n in enumerate(stated)]
         )

@@ -162,7 +162,7 @@ def _with_weights(layer: Layer, conv: Convolution) -> Layer:
         np.minimum(_weight_bits(layer, conv), for_biases), USEFUL_SHIFT + output_bits - input_bits
     )
     steps = round_half_away(_real_weights(layer, conv) * 2.0 ** bits[:, None]).astype(INT8)
-    axis = 3 * (layer.operator == "DEPTHWISE_CONV_2D")
+    axis = 3 if layer.operator == "DEPTHWISE_CONV_2D" else 0
     data = (steps.T if axis else steps).reshape(weights.shape)
     bias_steps = biases * 2.0 ** (bits + input_bits)
     raised = nnom.bias_shifts(bias_steps)

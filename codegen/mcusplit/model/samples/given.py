@@ -211,7 +211,9 @@ def _array_reader(
     expected = ", ".join(
         ["N", *map(str, [tensor.elements] if is_flat else shape[shape[:1] == (1,) :])]
     )
-    advice = " Choose columns with --columns, or give --window for a log of readings." * is_flat
+    advice = (
+        " Choose columns with --columns, or give --window for a log of readings." if is_flat else ""
+    )
     raise InputError(
         f"{origin} has the wrong shape for input {tensor.name!r}: expected ({expected}) for N "
         f"samples, found {array.shape}.{advice}"

@@ -63,7 +63,7 @@ def _classes(labels: Array, place_of: Callable[[int], str]) -> Array:
         row = int(is_sound.argmin())
         shown = ", ".join(f"{value:g}" for value in labels[row, :10].astype(np.float64))
         raise InputError(
-            f"{place_of(row)} has {shown}{', ...' * (labels.shape[1] > 10)}, {problem}"
+            f"{place_of(row)} has {shown}{', ...' if labels.shape[1] > 10 else ''}, {problem}"
         )
     return np.asarray(classes, np.int64)
 
@@ -89,8 +89,11 @@ def _table_labels(table: Table, count: int, paths: Sequence[Path]) -> Array:
         raise InputError(
             f"{table.path} has {len(labels)} rows of labels. Give one class number, or one one-hot "
             f"row, for each of the {count} samples."
-            + f" If line {table.layout.top_rows[0][0]} is a heading, delete it."
-            * may_have_heading
+            + (
+                f" If line {table.layout.top_rows[0][0]} is a heading, delete it."
+                if may_have_heading
+                else ""
+            )
         )
     classes = _classes(labels, place_of)
     if len(columns) > 1 and table.layout.names:

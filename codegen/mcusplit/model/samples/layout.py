@@ -235,5 +235,5 @@ def _has_numbered_heading(path: Path, data: list[Row], *, is_named: bool) -> boo
 
 def _skipping_remark(path: Path, skipped: list[Row]) -> str:
     lines = ", ".join(str(line) for line, _ in skipped[:LINES_NAMED])
-    more = f" and {len(skipped) - LINES_NAMED} more" * (len(skipped) > LINES_NAMED)
-    return f"Skipped as titles or units in {path}: line{'s' * (len(skipped) > 1)} {lines}{more}."
+    more = f" and {len(skipped) - LINES_NAMED} more" if len(skipped) > LINES_NAMED else ""
+    return f"Skipped as titles or units in {path}: line{'s' if len(skipped) > 1 else ''} {lines}{more}."

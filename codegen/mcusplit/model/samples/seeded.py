@@ -118,7 +118,9 @@ def _draw(
     if pattern in ("lowest", "highest"):
         values = np.full(shape, low if pattern == "lowest" else high)
     elif pattern == "uniform":
-        values = random.uniform(low - 0.5 * (not is_real), high + 0.5 * (not is_real), shape)
+        values = random.uniform(
+            low - (0 if is_real else 0.5), high + (0 if is_real else 0.5), shape
+        )
     elif pattern == "narrow":
         values = random.normal(np.clip(tensor.zero_point, low, high), spread / 32, shape)
     elif pattern == "wide":

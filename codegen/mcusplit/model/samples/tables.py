@@ -107,7 +107,7 @@ class Table:
     def describe(self, columns: Sequence[int]) -> str:
         names = self.layout.names
         shown = [(names and names[c]) or str(c + 1) for c in columns[:HEADINGS_SHOWN]]
-        return ", ".join(shown) + ", ..." * (len(columns) > HEADINGS_SHOWN)
+        return ", ".join(shown) + (", ..." if len(columns) > HEADINGS_SHOWN else "")
 
     @property
     def _least_width(self) -> int:
@@ -200,13 +200,13 @@ def read_table(path: Path, columns: Sequence[str] = (), *, skips_text: bool = Fa
     if columns:
         return table.numbers(table.find_columns(columns))
     filled = table.filled_columns()
-    left_out = [0] * table.layout.has_index
+    left_out = [0] if table.layout.has_index else []
     if skips_text:
         others = sorted(set(filled) - {*table.layout.number_columns, *left_out})
         left_out += filter(table.holds_text, others)
     chosen = sorted(set(filled) - set(left_out)) or filled
     if left_out or (table.layout.names and 1 < len(chosen) <= HEADINGS_SHOWN):
-        without = f", without {table.describe(left_out)}" * bool(left_out)
+        without = f", without {table.describe(left_out)}" if left_out else ""
         notice(
             f"The columns of {path} are read in the order {table.describe(chosen)}{without}. "
             "--columns chooses others."

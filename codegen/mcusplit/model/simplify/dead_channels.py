@@ -140,7 +140,7 @@ def _constants(
     for tensor, found in unreached.items():
         pixels = values[tensor].reshape(-1, found.size).astype(np.int64) - tensor.zero_point
         is_constant[tensor] = found & (pixels == pixels[0]).all(0)
-        constants[tensor] = pixels[0] * is_constant[tensor]
+        constants[tensor] = np.where(is_constant[tensor], pixels[0], 0)
     return is_constant, constants
 
 

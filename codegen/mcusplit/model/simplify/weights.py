@@ -42,7 +42,7 @@ def as_int8(tensor: Tensor) -> Quantization | None:
     """An 8-bit tensor's quantisation, for int8 values."""
     if tensor.quantization is None or tensor.dtype.itemsize != 1:
         return None
-    shift = 128 * (tensor.dtype == UINT8)
+    shift = 128 if tensor.dtype == UINT8 else 0
     return replace(tensor.quantization, zero_points=tensor.quantization.zero_points - shift)
 
 

@@ -15,7 +15,7 @@ def twin_of(board: Board, extra_ram_bytes: int = 0) -> Board | None:
         return None
     flash_bytes = board.flash_bytes - board.firmware_flash_bytes + twin.firmware_flash_bytes
     ram_bytes = board.ram_bytes - board.firmware_ram_bytes + twin.firmware_ram_bytes
-    ram_bytes += extra_ram_bytes + board.stack_bytes * board.stack_is_apart
+    ram_bytes += extra_ram_bytes + (board.stack_bytes if board.stack_is_apart else 0)
     return replace(
         twin,
         flash_bytes=min(flash_bytes, twin.flash_bytes),

@@ -74,7 +74,7 @@ class Names:
 
 
 def output_names(name: str, count: int) -> tuple[str, ...]:
-    return tuple(name + f":{index}" * bool(index) for index in range(count))
+    return tuple(name + (f":{index}" if index else "") for index in range(count))
 
 
 def by_parameter(

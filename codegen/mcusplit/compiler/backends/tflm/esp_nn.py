@@ -56,7 +56,7 @@ def _convolution_bytes(window: Window, depth: int, filters: int) -> int:
     rows, columns = window.rows, window.columns
     if window.taps == rows.stride == columns.stride == 1:
         padded_depth, pixels = _rounded_up(depth, HALF_VECTOR_BYTES), _pixels(window)
-        vectors = filters + 16 * (pixels >= 8) + (pixels if padded_depth != depth else 0)
+        vectors = filters + (16 if pixels >= 8 else 0) + (pixels if padded_depth != depth else 0)
         return vectors * padded_depth + CONVOLUTION_SLACK_BYTES
     sums_bytes, line = 4 * filters + CONVOLUTION_SLACK_BYTES, columns.taps * depth
     if line < VECTOR_BYTES <= line * rows.taps:

@@ -196,7 +196,7 @@ def _dot_call(conv: Convolution, lanes: int) -> Call | None:
     total_bytes = 12 if is_triple else 4
     most = (TOTALS_BYTES if chunks.count > 1 else WHOLE_TOTALS_BYTES) // total_bytes
     block = _whole_words(-(-per_group // -(-per_group // most)))
-    stored = (chunks.of(filters) + 128) * chunks.is_staged
+    stored = np.where(chunks.is_staged, chunks.of(filters) + 128, 0)
     blocks = [
         padded(group[first : first + block], 1 if is_triple else LANES, 0)
         for group in np.split(stored, conv.groups)

@@ -138,12 +138,12 @@ class Outline:
             number = max(
                 [places.get(id(operation), 0), *(numbers.get(id(s), 0) for s in call.inputs)]
             )
-            stem = operation.name + f"#{uses[operation.name]}" * bool(uses[operation.name])
+            stem = operation.name + (f"#{uses[operation.name]}" if uses[operation.name] else "")
             weights = () if uses[operation.name] else getattr(operation, "weights", ())
             uses[operation.name] += 1
             for index, symbol in enumerate(call.outputs):
                 tensors[id(symbol)] = Tensor(
-                    stem + f":{index}" * bool(index), shapes[id(symbol)], _dtype(symbol)
+                    stem + (f":{index}" if index else ""), shapes[id(symbol)], _dtype(symbol)
                 )
                 numbers[id(symbol)] = number
             constants = (

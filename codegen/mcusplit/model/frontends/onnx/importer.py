@@ -65,7 +65,9 @@ class Node:
             for name, value in values
         }
         operator, stated = protos.operator_of(node), protos.operator_of(outer)
-        label = f"node {number} ({stated})" + f", in its {operator}," * (operator != stated)
+        label = f"node {number} ({stated})" + (
+            f", in its {operator}," if operator != stated else ""
+        )
         return Node(
             operator,
             list(node.input),
@@ -134,8 +136,8 @@ class Importer:
         """uint8 becomes int8."""
         scales = np.ravel(self.array(node, 1, "scale")).astype(np.float32)
         require(scales.min() > 0, "has a scale that is not positive")
-        zero_points = np.ravel(self.array(node, 2, "zero point", 0)).astype(np.int64) - 128 * (
-            dtype != INT8
+        zero_points = np.ravel(self.array(node, 2, "zero point", 0)).astype(np.int64) - (
+            128 if dtype != INT8 else 0
         )
         return Quantization(scales, np.broadcast_to(zero_points, scales.shape))
 

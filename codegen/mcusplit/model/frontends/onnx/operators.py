@@ -180,7 +180,7 @@ def _in_one_layout(importer: Importer, node: Node) -> list[Value]:
 def _binary(importer: Importer, node: Node) -> Value:
     require(len(node.inputs) == 2, "has other than two inputs")
     left, right = _in_one_layout(importer, node)
-    table = f"{node.operator}Options" * (node.operator in ("Add", "Div", "Mul", "Sub"))
+    table = f"{node.operator}Options" if node.operator in ("Add", "Div", "Mul", "Sub") else ""
     shape = importer.output_shape(node, left.axes)
     return Value(
         importer.emit(_BINARY[node.operator], [left.tensor, right.tensor], shape, table), left.axes
@@ -215,8 +215,8 @@ def _matrix_product(importer: Importer, node: Node) -> Value:
             importer.value(name, in_order(importer.trace[name].ndim)).tensor for name in node.inputs
         )
         # A vector is a row on the left, and a column on the right.
-        left = importer.reshape(left, (1,) * (len(left.shape) == 1) + left.shape)
-        right = importer.reshape(right, right.shape + (1,) * (len(right.shape) == 1))
+        left = importer.reshape(left, ((1,) if len(left.shape) == 1 else ()) + left.shape)
+        right = importer.reshape(right, right.shape + ((1,) if len(right.shape) == 1 else ()))
         batches = np.broadcast_shapes(left.shape[:-2], right.shape[:-2])
         whole = (*batches, left.shape[-2], right.shape[-1])
         product = importer.emit("BATCH_MATMUL", [left, right], whole, "BatchMatMulOptions")
@@ -280,7 +280,7 @@ def _reduce(importer: Importer, node: Node) -> Value:
     if not named:
         if node.settings.get("noop_with_empty_axes"):
             return value
-        named = set(range(2 * node.operator.startswith("Global"), rank))
+        named = set(range((2 if node.operator.startswith("Global") else 0), rank))
     left = [axis for axis in value.axes if keeps or axis not in named]
     axes = tuple(sorted(left).index(axis) for axis in left)
     inputs = [value.tensor, importer.constant(sorted(map(value.axes.index, named)))]
@@ -314,7 +314,7 @@ def _pad(importer: Importer, node: Node) -> Value:
     require(borders.min() >= 0, "crops with negative pads")
     require(
         mode in ("constant", "reflect") or (mode == "edge" and borders.max() <= 1),
-        f"pads as {mode}" + " by more than 1" * (mode == "edge"),
+        f"pads as {mode}" + (" by more than 1" if mode == "edge" else ""),
     )
     inputs, shape = (
         [value.tensor, importer.constant(borders[list(value.axes)])],

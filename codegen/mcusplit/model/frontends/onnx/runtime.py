@@ -169,7 +169,7 @@ def _reason(error: object) -> str:
     if "is not a registered function/op" in str(error) or "No Op registered" in str(error):
         return f"is unknown to {_NAME}"
     detail = " ".join(_PREAMBLE.sub("", str(error), 1).split())[:MESSAGE_LENGTH].rstrip(".")
-    return f"fails in {_NAME}" + f" ({detail})" * bool(detail)
+    return f"fails in {_NAME}" + (f" ({detail})" if detail else "")
 
 
 @cache

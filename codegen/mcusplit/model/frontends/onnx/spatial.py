@@ -76,7 +76,7 @@ class _Geometry:
         inputs = [
             self.image,
             importer.constant(sizes),
-            *[importer.constant(value, FLOAT32)] * bool(value),
+            *([importer.constant(value, FLOAT32)] if value else []),
         ]
         return importer.emit("PADV2" if value else "PAD", inputs, self.image.shape + sizes.sum(1))
 
@@ -232,7 +232,9 @@ def resize(importer: Importer, node: Node) -> Value:
     require(
         is_nearest or is_linear,
         f"resizes as {mode} with {placing}"
-        + f" and {rounding}, from {image.shape[1:3]} to {shape[1:3]}" * (mode == "nearest"),
+        + (
+            f" and {rounding}, from {image.shape[1:3]} to {shape[1:3]}" if mode == "nearest" else ""
+        ),
     )
     require(
         is_nearest or image.dtype == FLOAT32 or image.quantization,
