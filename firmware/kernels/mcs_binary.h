@@ -6,7 +6,7 @@
 #include "mcs_sum.h"
 #include "mcs_walk.h"
 
-/* (left * a + right * b + offset) >> shift, on stored values. native/linear.py has found it equal
+/* (left * a + right * b + offset) >> shift, on stored values. linear.py has found it equal
  * to an int8 ADD or SUB for every a and b. */
 typedef struct {
     int32_t left, right, offset, shift;

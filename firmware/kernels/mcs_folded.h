@@ -1,4 +1,4 @@
-/* Turns int8 sums into outputs with constants that were folded ahead of time. native/folded.py
+/* Turns int8 sums into outputs with constants that were folded ahead of time. kernels/folded.py
  * gives the formula, and checks that a layer stays within its bounds. */
 #ifndef MCS_FOLDED_H
 #define MCS_FOLDED_H

@@ -269,3 +269,8 @@ def test_missing_or_short_external_data_is_named(tmp_path):
     data.unlink()
     with pytest.raises(InputError, match=r"'w' are kept in .*net\.data, which does not exist"):
         mcusplit.analyze(path)
+
+
+def test_the_ratio_of_a_dropout_may_be_an_input():
+    net = model("(float[2, 3] x, float r) => (float[2, 3] y) { d = Dropout(x, r)  y = Relu(d) }")
+    convert(case(net, x=X, r=np.array(0.5, np.float32)))

@@ -9,7 +9,7 @@ from mcusplit.compiler.backends.backend import Backend, Interpreted, Tuning
 from mcusplit.compiler.backends.device import Device
 from mcusplit.compiler.backends.native import Native
 from mcusplit.compiler.backends.nnom import Nnom
-from mcusplit.compiler.backends.python import Python
+from mcusplit.compiler.backends.python import PythonBackend
 from mcusplit.compiler.backends.tflm import Tflm
 from mcusplit.compiler.costs import Item
 from mcusplit.ir.graph import Graph, Layer
@@ -21,7 +21,7 @@ BACKENDS: dict[BackendName, type[Backend[Any]]] = {"native": Native, "tflm": Tfl
 
 
 def backend_of(board: Board) -> type[Backend[Any]]:
-    return Python if board.is_python else BACKENDS[board.backend_name]
+    return PythonBackend if board.is_python else BACKENDS[board.backend_name]
 
 
 class DeviceMaker:
@@ -29,7 +29,7 @@ class DeviceMaker:
         self._model = model = Interpreted(graph, tuning)
         self.graph, self.tuning, self.operations = graph, tuning, model.operations
         self.streamed = model.streamed
-        kinds: list[type[Backend[Any]]] = [*BACKENDS.values(), Python]
+        kinds: list[type[Backend[Any]]] = [*BACKENDS.values(), PythonBackend]
         self._backends = {kind: kind(model) for kind in kinds}
 
     def backend(self, board: Board) -> Backend[Any]:

@@ -17,7 +17,7 @@ class PythonDevice(Device):
         return Needs(sum(layer.weight_bytes for layer in self._layers()), 0, self.ram_floor()[1], 0)
 
 
-class Python(Backend[PythonDevice]):
+class PythonBackend(Backend[PythonDevice]):
     takes_split_layers = False
 
     def device(self, board: Board, graphs: Mapping[int, Graph]) -> PythonDevice:

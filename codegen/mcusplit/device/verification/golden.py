@@ -49,7 +49,7 @@ class Provenance(Record, frozen=True):
         )
 
 
-class Entry(Record, frozen=True):
+class RecordedTensor(Record, frozen=True):
     key: str
     name: str
     shape: tuple[int, ...]
@@ -67,7 +67,7 @@ class Header(Record, frozen=True):
     subject: Provenance
     reference: str
     samples: Annotated[int, msgspec.Meta(ge=1)]
-    tensors: tuple[Entry, ...]
+    tensors: tuple[RecordedTensor, ...]
     outputs: tuple[str, ...]
 
 
@@ -77,7 +77,7 @@ def write_golden(
     writers: dict[Tensor, Layer | None] = dict.fromkeys(graph.inputs)
     writers |= {tensor: layer for layer in graph.layers for tensor in layer.outputs}
     entries = {
-        t: Entry(
+        t: RecordedTensor(
             f"tensor_{index}",
             t.name,
             t.shape,

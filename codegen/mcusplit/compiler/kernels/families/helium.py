@@ -158,12 +158,12 @@ class DepthwiseHelium(WindowKernel):
 
 
 @dataclass(frozen=True)
-class BinaryHelium(elementwise.Binary):
+class BinaryHelium(elementwise.BinaryKernel):
     name = "binary_helium"
 
 
 @dataclass(frozen=True)
-class PoolHelium(pooling.Pool):
+class PoolHelium(pooling.PoolKernel):
     name = "pool_helium"
 
     def own_work(self, counts: Counts) -> Terms:

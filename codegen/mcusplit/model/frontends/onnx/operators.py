@@ -105,7 +105,6 @@ def _power(importer: Importer, node: Node) -> Value:
 
 
 def _unchanged(importer: Importer, node: Node) -> Value:
-    importer.array(node, 1, "ratio")
     require(not importer.array(node, 2, "training mode", False), "is in training mode")
     return importer.raw(node.inputs[0])
 

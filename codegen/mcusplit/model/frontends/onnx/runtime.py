@@ -43,7 +43,7 @@ class Trace:
     """Why not, as a phrase that follows the node's name."""
 
 
-class Runtime:
+class OnnxRuntime:
     def __init__(self, providers: Sequence[str]) -> None:
         available = onnxruntime.get_available_providers()
         for provider in set(providers) - set(available):

@@ -20,8 +20,8 @@ from mcusplit.model.frontends.onnx.importer import Node
 from mcusplit.model.frontends.onnx.loading import read_model
 from mcusplit.model.frontends.onnx.protos import dtype_of, reads, sizes_of
 from mcusplit.model.frontends.onnx.rewrites import in_float32, without_functions
-from mcusplit.model.frontends.onnx.runtime import Runtime, Trace
-from mcusplit.model.frontends.onnx.walk import Walk
+from mcusplit.model.frontends.onnx.runtime import OnnxRuntime, Trace
+from mcusplit.model.frontends.onnx.walk import NodeWalk
 from mcusplit.model.frontends.source import Loading, Lowered, Retyping, Runner, Source
 from mcusplit.model.frontends.tflite.litert import run_in_litert
 
@@ -32,7 +32,7 @@ class OnnxSource(Source):
     group_folder = "onnx"
 
     def __init__(self, model: object, loading: Loading) -> None:
-        self._loading, self._runtime = loading, Runtime(loading.providers)
+        self._loading, self._runtime = loading, OnnxRuntime(loading.providers)
         name = model.stem if isinstance(model, Path) else "model"
         with explained(
             f"read {model if isinstance(model, Path) else 'the model'}",
@@ -269,7 +269,7 @@ class OnnxSource(Source):
         containers = {
             name: kind for name, each in self._stated.items() if (kind := protos.container_of(each))
         }
-        walk = Walk(
+        walk = NodeWalk(
             self.outline, nodes, trace, protos.opset_of(model), containers, single.overflowing
         )
         graph, group_of, axes = walk.run(groups)

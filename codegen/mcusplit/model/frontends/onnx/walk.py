@@ -51,7 +51,7 @@ class _NodeLayer(Layer):
         return self.name
 
 
-class Walk:
+class NodeWalk:
     def __init__(
         self,
         outline: Graph,

@@ -36,7 +36,7 @@ def _as_large(output: Tensor, *sources: Tensor) -> tuple[Tensor, ...]:
 
 
 @dataclass(frozen=True)
-class Binary(WalkKernel):
+class BinaryKernel(WalkKernel):
     function: str
     sizes: tuple[int, ...]
     left: Strided
@@ -53,7 +53,9 @@ class Binary(WalkKernel):
     parameters = (takes.output(), takes.source("left"), takes.source("right"))
 
 
-def binary_kernel(operation: binary.Binary, kind: type[Binary] = Binary) -> Binary:
+def binary_kernel(
+    operation: binary.Binary, kind: type[BinaryKernel] = BinaryKernel
+) -> BinaryKernel:
     output, clamp = operation.output, Bounds.of(operation.clamp)
     walk = plan_walk(*(View.of(t).broadcast(output.shape) for t in (*operation.sources, output)))
     if linear := find_linear(operation):
@@ -74,7 +76,7 @@ def binary_kernel(operation: binary.Binary, kind: type[Binary] = Binary) -> Bina
     )
 
 
-def binary_call(operation: binary.Binary, kernel: Binary) -> Call:
+def binary_call(operation: binary.Binary, kernel: BinaryKernel) -> Call:
     (left, right), output = operation.sources, operation.output
     arguments = {"output": output, "left": left, "right": right}
     return Call(kernel, kernel.rows, arguments, _as_large(output, left, right))
@@ -86,7 +88,7 @@ def _(operation: binary.Binary) -> list[Call]:
 
 
 @dataclass(frozen=True)
-class Unary(WalkKernel):
+class UnaryKernel(WalkKernel):
     sizes: tuple[int, ...]
     input: Strided
     output: Strided
@@ -109,10 +111,10 @@ def _(operation: unary.Unary) -> list[Call]:
     return [Call(kernel, kernel.rows, arguments, _as_large(output, source))]
 
 
-def _unary_kernel(operation: unary.Unary) -> tuple[Unary, Array | None]:
+def _unary_kernel(operation: unary.Unary) -> tuple[UnaryKernel, Array | None]:
     source, output = operation.sources[0], operation.output
     walk = plan_walk(View.of(source), View.of(output))
-    kernel = functools.partial(Unary, walk.sizes, walk.views[0], walk.views[1])
+    kernel = functools.partial(UnaryKernel, walk.sizes, walk.views[0], walk.views[1])
     if isinstance(operation, unary.RealUnary):
         return kernel(operation.function, factor=operation.slope), None
     if isinstance(operation, unary.Convert):
@@ -219,4 +221,4 @@ def check_call(domain: Domain) -> Call | None:
     return Call(kernel, 1, {"input": tensor})
 
 
-KERNELS = (Binary, Normalize, Require, Unary)
+KERNELS = (BinaryKernel, Normalize, Require, UnaryKernel)

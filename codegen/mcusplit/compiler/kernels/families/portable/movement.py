@@ -21,7 +21,7 @@ from mcusplit.ir.ops import movement, resize
 
 
 @dataclass(frozen=True)
-class Copy(WalkKernel):
+class CopyKernel(WalkKernel):
     sizes: tuple[int, ...]
     input: Strided
     output: Strided
@@ -33,7 +33,7 @@ class Copy(WalkKernel):
 
 def move_call(move: movement.Move) -> Call:
     walk = plan_walk(move.source, move.target)
-    kernel = Copy(walk.sizes, *walk.views)
+    kernel = CopyKernel(walk.sizes, *walk.views)
     return Call(kernel, kernel.rows, {"output": move.target, "input": move.source})
 
 
@@ -43,7 +43,7 @@ def _(copy: movement.Copy) -> list[Call]:
 
 
 @dataclass(frozen=True)
-class Gather(Kernel):
+class GatherKernel(Kernel):
     table: Operand
     output: Operand
     index_type: DType
@@ -64,14 +64,14 @@ def _(gather: movement.Gather) -> list[Call]:
     (table, indices), output = gather.sources, gather.output
     batches, outer, choices, inner = gather.table_shape
     picks = indices.elements // batches
-    kernel = Gather(
+    kernel = GatherKernel(
         Operand.of(table), Operand.of(output), indices.dtype, outer, choices, picks, inner
     )
     return [Call(kernel, batches * outer, {"output": output, "table": table, "indices": indices})]
 
 
 @dataclass(frozen=True)
-class Resize(Kernel):
+class ResizeKernel(Kernel):
     input: Operand
     output: Operand
     input_height: int
@@ -107,7 +107,7 @@ def _(layer: resize.Resize) -> list[Call]:
 
     source, output = layer.sources[0], layer.output
     batches, height, width, channels = output.shape
-    kernel = Resize(
+    kernel = ResizeKernel(
         Operand.of(source),
         Operand.of(output),
         source.shape[1],
@@ -144,4 +144,4 @@ def pull_step(tensor: Tensor, reader: Layer) -> Step:
     return Call(kernel, rows, {"output": tensor}).for_layer(reader)
 
 
-KERNELS = (Copy, Gather, Pull, Resize)
+KERNELS = (CopyKernel, GatherKernel, Pull, ResizeKernel)

@@ -21,7 +21,7 @@ SUM_BYTES = 4
 
 
 @dataclass(frozen=True)
-class Pool(WindowKernel):
+class PoolKernel(WindowKernel):
     takes_maximum: bool
     clamp: Bounds
 
@@ -36,7 +36,7 @@ class Pool(WindowKernel):
         return ["takes_maximum"] if self.takes_maximum else []
 
 
-def pool_call(pool: pooling.Pool, kind: type[Pool] = Pool) -> Call:
+def pool_call(pool: pooling.Pool, kind: type[PoolKernel] = PoolKernel) -> Call:
     return window_call(kind(images_of(pool), pool.takes_maximum, Bounds.of(pool.clamp)), pool, {})
 
 
@@ -91,4 +91,4 @@ def accumulating_call(pool: pooling.Pool) -> Call | None:
     return kernel.call(pool.sources[0], pool.output)
 
 
-KERNELS = (Accumulate, Pool)
+KERNELS = (Accumulate, PoolKernel)

@@ -94,7 +94,7 @@ def compressed_call(conv: Convolution, lut: Lut) -> Call:
 
 
 @dataclass(frozen=True)
-class MatMul(WalkKernel):
+class MatMulKernel(WalkKernel):
     sizes: tuple[int, ...]
     left: Strided
     right: Strided
@@ -122,7 +122,7 @@ def _(product: matmul.MatMul) -> list[Call]:
     left, right = (view.axes(range(len(shape))) for view in (product.left, product.right))
     walk = plan_walk(left, right, View.of(product.output, shape))
     finish, biases, scalings = ending(product.finish)
-    kernel = MatMul(
+    kernel = MatMulKernel(
         walk.sizes,
         left=walk.views[0],
         right=walk.views[1],
@@ -137,4 +137,4 @@ def _(product: matmul.MatMul) -> list[Call]:
     return [Call(kernel, kernel.rows, {**tensors, "biases": biases, "scalings": scalings})]
 
 
-KERNELS = (Conv, ConvLut, MatMul)
+KERNELS = (Conv, ConvLut, MatMulKernel)

@@ -14,7 +14,7 @@ from mcusplit.ir.ops.transcendental import SIGMOID_TABLE
 
 
 @dataclass(frozen=True)
-class Lstm(Kernel):
+class LstmKernel(Kernel):
     input: Operand
     hidden: Operand
     output: Operand
@@ -57,7 +57,7 @@ def _(lstm: recurrent.Lstm) -> list[Call]:
     units = lstm.output.shape[2]
     from_input, biases, input_scalings = ending(lstm.from_input.finish, units)
     from_hidden, _, hidden_scalings = ending(lstm.from_hidden.finish, units)
-    kernel = Lstm(
+    kernel = LstmKernel(
         input=Operand.of(source),
         hidden=Operand.of(hidden),
         output=Operand.of(lstm.output),
@@ -90,7 +90,7 @@ def _(lstm: recurrent.Lstm) -> list[Call]:
 
 
 @dataclass(frozen=True)
-class Svdf(Kernel):
+class SvdfKernel(Kernel):
     input: Operand
     state: Operand
     time_weights: Operand
@@ -123,7 +123,7 @@ def _(svdf: recurrent.Svdf) -> list[Call]:
     source, state = svdf.sources
     (filters, memory), units = svdf.time_weights.shape, svdf.output.shape[1]
     finish, biases, _ = ending(svdf.finish)
-    kernel = Svdf(
+    kernel = SvdfKernel(
         input=Operand.of(source),
         state=Operand.of(state),
         time_weights=Operand(state.dtype),
@@ -146,4 +146,4 @@ def _(svdf: recurrent.Svdf) -> list[Call]:
     return [Call(kernel, source.shape[0], arguments)]
 
 
-KERNELS = (Lstm, Svdf)
+KERNELS = (LstmKernel, SvdfKernel)

@@ -26,7 +26,7 @@ from mcusplit.ir.ops.window import Axis, Window
 
 
 @dataclass(frozen=True)
-class Reduce(WalkKernel):
+class ReduceKernel(WalkKernel):
     function: str
     sizes: tuple[int, ...]
     reduced_sizes: tuple[int, ...]
@@ -58,7 +58,7 @@ def _(reduce: reduction.Reduce) -> list[Call]:
 def _call(reduce: reduction.Reduce, row_axes: int | None = None) -> Call:
     walk = plan_walk(reduce.kept, View.of(reduce.output, reduce.kept.shape), row_axes=row_axes)
     inner = plan_walk(reduce.reduced, row_axes=0)
-    kernel = Reduce(
+    kernel = ReduceKernel(
         reduce.function,
         walk.sizes,
         inner.sizes,
@@ -134,4 +134,4 @@ def _pooling(outputs: int, taps: int) -> Axis:
     return Axis(outputs * taps, outputs, taps, taps if outputs > 1 else 1)
 
 
-KERNELS = (Reduce,)
+KERNELS = (ReduceKernel,)
