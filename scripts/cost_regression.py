@@ -14,7 +14,7 @@ from support.cost_digest import family_digest
 
 RIDGE = 2.0
 # Facts that change a size by less are left out, and the others take their share.
-SMALLEST_LOGARITHM = 0.01
+SMALLEST_LOGARITHM = 0.03
 FEWEST_SAMPLES = 3
 
 
