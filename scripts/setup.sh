@@ -49,7 +49,7 @@ fi
 
 # It downloads while the rest installs.
 renode_job=""
-if [ "$1" = dev ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; then
+if [ "$1" != runtime ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; then
     if has micromamba; then
         echo "Installing Renode from conda-forge into .tools"
         micromamba create --yes --quiet --prefix "$(pwd)/.tools/renode" --channel conda-forge renode-cli=1.16.1 &
@@ -59,6 +59,13 @@ if [ "$1" = dev ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; then
     fi
 fi
 
+install_packages() {
+    $as_root apt-get update -qq
+    # shellcheck disable=SC2086
+    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+}
+
+apt_job=""
 if [ -n "$packages" ]; then
     if ! has apt-get; then
         echo "Missing (by their Debian names):$packages. README.md says how to install them here." >&2
@@ -67,9 +74,13 @@ if [ -n "$packages" ]; then
     as_root=""
     [ "$(id -u)" -eq 0 ] || as_root=sudo
     echo "Installing system packages${as_root:+ with sudo}:$packages"
-    $as_root apt-get update -qq
-    # shellcheck disable=SC2086
-    $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $packages
+    # pip works meanwhile, unless it waits for Python itself or sudo may ask for a password.
+    if [ -z "$as_root" ] && find_python >/dev/null; then
+        install_packages &
+        apt_job=$!
+    else
+        install_packages
+    fi
 fi
 
 # The stamp holds the folder too, since an environment does not survive a move.
@@ -91,4 +102,4 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
 fi
 # Where Python may not write bytecode itself, every command would compile the package again.
 .venv/bin/python -m compileall -q codegen
-[ -z "$renode_job" ] || wait "$renode_job"
+for job in $apt_job $renode_job; do wait "$job"; done

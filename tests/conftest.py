@@ -3,9 +3,20 @@ import importlib.util
 import pytest
 
 from support.environment import require_tools, unavailable
+from support.shortcuts import taking_shortcuts
 
+pytest_plugins = ["support.sweeps"]
 EMULATION = ["cc", "arm-none-eabi-gcc", "qemu-system-arm"]
 PROGRAMS = {"compiler": ["cc"], "emulator": EMULATION, "converter": EMULATION}
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Not a fixture, since those of a wider scope would be set up before it."""
+    if item.get_closest_marker("real_processes"):
+        return (yield)
+    with taking_shortcuts():
+        return (yield)
 
 
 def pytest_runtest_setup(item):

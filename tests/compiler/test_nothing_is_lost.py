@@ -90,6 +90,7 @@ def test_an_output_that_is_listed_twice_keeps_its_places(tmp_path):
         np.testing.assert_array_equal(arrays[first.name], arrays[f"{first.name}_2"])
 
 
+@pytest.mark.real_processes
 def test_a_folders_name_is_no_command_and_hints_can_be_pasted(tmp_path):
     model, name = residual_network().save(tmp_path), "cost$5;touch x'(1) & more"
     said = cli("generate", model, "--board", "qemu-m4", "-o", name, cwd=tmp_path).stdout
@@ -100,6 +101,7 @@ def test_a_folders_name_is_no_command_and_hints_can_be_pasted(tmp_path):
     assert why_not_buildable(tmp_path / name, is_in_commands=True)
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("name", ["a`touch x`", "a$(touch x)", "a$HOME", "a${b}", 'a"b', "a\nb"])
 def test_a_name_that_cannot_be_made_safe_is_refused_first(name, tmp_path, caplog):
     model, folder = residual_network().save(tmp_path), tmp_path / name / "out"

@@ -23,6 +23,7 @@ def model(tmp_path):
     return residual_network().save(tmp_path)
 
 
+@pytest.mark.real_processes
 def test_the_commands_one_by_one_in_a_folder_that_moves(model, tmp_path, wheel):
     cli(
         "generate",
@@ -73,6 +74,7 @@ def test_one_flipped_weight_fails_and_names_the_device(model, tmp_path):
     ]
 
 
+@pytest.mark.real_processes
 def test_a_failed_build_leaves_the_earlier_project_whole(model, tmp_path):
     def project_files():
         return {

@@ -25,6 +25,7 @@ def build_with(statement, board, folder):
     return folder / "out"
 
 
+@pytest.mark.real_processes
 def test_stale_firmware_is_named(tmp_path):
     out = build_with("", "qemu-m4", tmp_path)
     mcusplit.generate(residual_network(seed=1).save(tmp_path), ["qemu-m4"], out)
@@ -97,6 +98,7 @@ def test_the_emulator_stops_with_the_command(number, tmp_path):
     assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
 
 
+@pytest.mark.real_processes
 def test_the_linker_has_the_last_word_on_fitting(tmp_path):
     board = edited_board(
         "qemu-m4", tmp_path, ("firmware_ram_bytes = ", "firmware_ram_bytes = 0 # ")

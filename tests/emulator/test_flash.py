@@ -13,6 +13,7 @@ from mcusplit.target.board import load_board
 from support.builder import residual_network
 from support.environment import cli, edited_board, replace_in_file, require_boards
 
+pytestmark = pytest.mark.real_processes
 RECORD = "import json, sys; print(json.dumps(sys.argv[2:]), file=open(sys.argv[1], 'a'))"
 UPLOADER = """
 env.Replace(UPLOADERFLAGS=env["UPLOADERFLAGS"] + ["$UPLOAD_PORT", "$PIOENV"])

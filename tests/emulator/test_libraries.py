@@ -206,6 +206,7 @@ def test_the_link_and_sketch_are_small_on_cortex_m4(tmp_path):
     assert 256 < total(".data", ".bss") <= 1000
 
 
+@pytest.mark.real_processes
 def test_kernels_are_as_fast_in_a_project_built_for_size(tmp_path):
     board = edited_board("qemu-m4", tmp_path, ('"dsp"', '"portable"'))
     out = tmp_path / "out"

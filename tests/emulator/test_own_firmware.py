@@ -111,6 +111,7 @@ def test_the_profile_adds_up_to_the_normal_builds_instructions(tmp_path):
     assert (result.ok, result.latency_is_estimate) == (False, True)
 
 
+@pytest.mark.real_processes
 def test_the_measured_stack_grows_with_a_local_array(tmp_path):
     out = tmp_path / "out"
     options = {"samples": 1, "profile": True}

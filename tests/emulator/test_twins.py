@@ -18,6 +18,7 @@ def test_a_real_board_runs_on_its_twin_and_claims_no_speed(board, tmp_path):
     assert (device["instructions"], device["microseconds"]) == (None, None)
 
 
+@pytest.mark.real_processes
 def test_verify_builds_the_twin_beside_an_emulated_board(tmp_path):
     require_boards("pico")
     out = tmp_path / "out"
@@ -29,6 +30,7 @@ def test_verify_builds_the_twin_beside_an_emulated_board(tmp_path):
     assert "its twin qemu-m0" in cli("verify", out, "--emulate").stdout
 
 
+@pytest.mark.real_processes
 def test_the_twin_is_linked_within_what_the_board_leaves(tmp_path):
     net = Builder()
     net.conv(net.input(1, 32, 32, 8), 4)

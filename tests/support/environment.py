@@ -91,10 +91,12 @@ def snapshot(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def run_mcusplit(arguments, **options):
+    return subprocess.run([*MCUSPLIT, *arguments], capture_output=True, text=True, **options)
+
+
 def cli(*arguments, status=0, **options):
-    done = subprocess.run(
-        [*MCUSPLIT, *map(str, arguments)], capture_output=True, text=True, **options
-    )
+    done = run_mcusplit(list(map(str, arguments)), **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert done.returncode == status, done.stdout + done.stderr
     return done

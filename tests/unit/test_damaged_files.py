@@ -13,9 +13,11 @@ from support.environment import CHECKOUT
 
 
 def test_seeded_damage_is_refused_or_harmless_under_a_memory_cap():
-    environment = os.environ | {"PYTHONPATH": str(CHECKOUT / "tests"), "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "support.damage", "0", "500"]
-    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=CHECKOUT / "tests", env=environment, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout[-30:] + done.stderr
     assert done.stdout.count("refused") > 250
 

@@ -25,6 +25,7 @@ def test_litert_judges_only_the_layers_that_tflm_lacks(tmp_path, caplog):
     assert "layer 1 (EXP), layer 3 (ARG_MAX); the judge there is LiteRT" in caplog.text
 
 
+@pytest.mark.real_processes
 def test_numpy_stands_in_for_the_one_layer_where_the_wheel_aborts(tmp_path, caplog):
     """TFLM's softmax aborts where 512 or more classes are equally likely."""
     net = Builder()
@@ -55,6 +56,7 @@ def test_space_to_batch_pads_with_real_zero(dtype, zero_point, tmp_path):
     assert_reference_is_right(path, reference="litert")
 
 
+@pytest.mark.real_processes
 @pytest.mark.parametrize("dtype", [INT8, FLOAT32])
 def test_a_judge_that_reads_unset_memory_is_found_out(dtype, tmp_path, caplog, monkeypatch):
     """As if nobody knew of that fault. The slice hides it from the model's output."""

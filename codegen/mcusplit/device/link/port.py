@@ -114,4 +114,8 @@ class SerialPort:
 
     def close(self) -> None:
         with contextlib.suppress(OSError):
+            if self._emulation and (connection := getattr(self._port, "_socket", None)):
+                # pyserial would then wait 0.3 s for the server, which here is about to be stopped.
+                self._port.is_open = False
+                connection.close()
             self._port.close()

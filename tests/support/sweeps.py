@@ -1,0 +1,34 @@
+"""A pytest plugin that runs a seeded slice of the long sweeps.
+
+`@pytest.mark.sweep(keep=2, per="board")` keeps two of a test's cases for each board. `per` may also
+be a function of the case's parameters. With `keep=0`, the case is in no slice.
+"""
+
+import collections
+import hashlib
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slice", metavar="SEED", help="run only this seed's slice of the sweeps")
+
+
+def pytest_collection_modifyitems(config, items):
+    if (seed := config.getoption("slice")) is None:
+        return
+    taken, left_out = collections.Counter(), set()
+    # A case's rank depends on no other test, so adding one does not draw the rest again.
+    for item in sorted(items, key=lambda x: hashlib.sha256(f"{seed} {x.nodeid}".encode()).digest()):
+        if marker := item.get_closest_marker("sweep"):
+            keep, kind = _share(item, **marker.kwargs)
+            taken[kind] += 1
+            if taken[kind] > keep:
+                left_out.add(item)
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
+
+
+def _share(item, keep=1, per=None):
+    """How many cases of the item's kind a slice has, and that kind."""
+    parameters = item.callspec.params if per else {}
+    value = per(**parameters) if callable(per) else parameters.get(per)
+    return keep, (item.path, item.originalname, keep, value)
