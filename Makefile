@@ -2,20 +2,25 @@
 BIN := .venv/bin
 # Hundreds of projects compile the same link and ports. Each core has a worker, so BLAS needs no threads.
 PYTEST := OPENBLAS_NUM_THREADS=1 PATH="/usr/lib/ccache:$$PATH" CCACHE_DIR="$(CURDIR)/.compiler_cache" CCACHE_MAXSIZE=500M $(BIN)/pytest -q -n auto --dist worksteal
+ALL_TESTS := tests/converter tests/emulator tests/compiler tests/unit
+# Picks the cases of each sweep that `test` and `test-slow` run.
+SEED := 0
 C_FILES = $(shell find firmware tests -name '*.[ch]' -o -name '*.cpp')
 
-.PHONY: demo test test-slow lint format docs benchmark costs lock setup setup-dev
+.PHONY: demo test test-slow test-sweeps lint format docs benchmark costs lock setup setup-dev setup-converter
 
 demo: setup
 	$(BIN)/mcusplit demo
 
 test: setup-dev
-	$(PYTEST) tests/compiler tests/unit
+	$(PYTEST) --slice $(SEED) -m "not slow" tests/compiler tests/unit
 
-# Every emulated core, the examples, and models as TensorFlow's converter writes them.
-test-slow: setup-dev
-	@sh scripts/setup.sh converter
-	$(PYTEST) tests/converter tests/emulator
+# Every emulated core, the examples, models as TensorFlow's converter writes them, and the longer host tests.
+test-slow: setup-converter
+	$(PYTEST) --slice $(SEED) -m slow $(ALL_TESTS)
+
+test-sweeps: setup-converter
+	$(PYTEST) -m sweep $(ALL_TESTS)
 
 lint: setup-dev
 	$(BIN)/ruff check .
@@ -51,3 +56,6 @@ setup:
 
 setup-dev:
 	@sh scripts/setup.sh dev
+
+setup-converter:
+	@sh scripts/setup.sh converter

@@ -15,6 +15,7 @@ STRICT = ["-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversion", "-Werror
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("compiler", "level"), [("cc", "-O0"), ("cc", "-Os"), ("clang", "-O2")])
 def test_two_models_in_one_program(compiler, level, tmp_path, wheel):
     if not shutil.which(compiler):

@@ -62,15 +62,16 @@ def test_tensors_go_from_board_to_board_and_samples_overlap(project):
     assert writes == {(0, 2), (1, 2), (1, 3)}
 
 
-def test_a_thousand_inferences_on_lossy_wires_give_no_wrong_result(project):
+@pytest.mark.parametrize("count", [100, pytest.param(1000, marks=pytest.mark.sweep(keep=0))])
+def test_many_inferences_on_lossy_wires_give_no_wrong_result(count, project):
     faults = []
     wires = [
         {"to_device": lossy(2 * i, faults), "to_host": lossy(2 * i + 1, faults)} for i in range(3)
     ]
     with chain(project, wires=wires) as (url, _):
-        result = mcusplit.verify(project, ports=[url], samples=1000, timeout_seconds=30)
-    assert (result.ok, [device.samples_checked for device in result.devices]) == (True, [1000] * 3)
-    assert len(faults) > 1000
+        result = mcusplit.verify(project, ports=[url], samples=count, timeout_seconds=30)
+    assert (result.ok, [device.samples_checked for device in result.devices]) == (True, [count] * 3)
+    assert len(faults) > count
 
 
 def test_a_board_that_resets_in_mid_tensor_recovers(project, caplog):
@@ -165,6 +166,7 @@ def right_bytes(project):
     return b"".join(sample[name].tobytes() for sample in values for name in names)
 
 
+@pytest.mark.slow
 def test_the_first_board_runs_a_lossy_chain_with_no_pc(project):
     faults = []
     wires = [{"to_device": lossy(i, faults), "to_host": lossy(9 + i, faults)} for i in range(2)]
@@ -183,6 +185,7 @@ def serving(project, **options):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_device_hands_its_tail_to_the_pc_and_another_plan_cannot(tmp_path, caplog):
     out = generate(tmp_path, ["host", "python"], link="host")
     with serving(out) as (host, port):
@@ -195,6 +198,7 @@ def test_a_device_hands_its_tail_to_the_pc_and_another_plan_cannot(tmp_path, cap
     assert "was refused" in caplog.text
 
 
+@pytest.mark.slow
 def test_a_chain_may_end_on_the_pc(tmp_path):
     out = generate(tmp_path, ["host", "host", "python"])
     mcusplit.build(out)
@@ -231,6 +235,7 @@ def test_the_server_bounds_connections_and_frames(tmp_path):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("greets", [False, True])
 def test_silent_clients_do_not_lock_the_server(greets, tmp_path):
     out = generate(tmp_path, ["host", "python"], link="host")
@@ -261,6 +266,7 @@ def test_the_cut_to_the_pc_moves_without_building_again(tmp_path):
         mcusplit.verify(out, offload_after=2)
 
 
+@pytest.mark.slow
 def test_the_frame_parser_and_the_server_survive_fuzzing(project):
     back_bytes, onward_bytes, has_pushed = map(
         int, subprocess.check_output([compiled(project, "fuzz_link.c")]).split()

@@ -19,6 +19,7 @@ from support.random_layers.reductions import reduction
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
+@pytest.mark.slow
 def test_every_operator_in_a_loop(tmp_path):
     add_operators(net := Builder())
     looped = {x.step.layer.operator for x in check_in_loops(net, SANITIZED_HOST, tmp_path)}
@@ -26,6 +27,7 @@ def test_every_operator_in_a_loop(tmp_path):
     assert len(looped) > 35
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dtype", "shapes"),
     [(INT8, IMAGES), (FLOAT32, [IMAGES[4], SEQUENCES[2]]), (INT16, [IMAGES[5], SEQUENCES[0]])],

@@ -24,6 +24,7 @@ STRICT = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Wshadow", "-Wconversio
 STREAMED = {"optimize": "ram", "stream_input": True}
 
 
+@pytest.mark.slow
 def test_random_graphs_between_guard_bytes_under_sanitizers(tmp_path):
     schedules = check_tall_graphs(range(12), SANITIZED_HOST, tmp_path)
     assert sum(len(loop.stages) for each in schedules for loop in each.loops) > 20

@@ -73,6 +73,7 @@ def test_given_inputs_are_recorded(recorded, tmp_path):
     np.testing.assert_array_equal(np.load(tmp_path / "g.npz")["tensor_0"], images[:2])
 
 
+@pytest.mark.slow
 def test_verifying_takes_the_answers_from_the_recording_alone(recorded, tmp_path):
     _, out, golden = recorded
 
@@ -130,6 +131,7 @@ def float_model(folder):
     return net.save(folder)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "fault"),
     [

@@ -47,6 +47,8 @@ def test_it_runs_with_its_own_kernels_where_they_can(board, place, tmp_path):
     assert (run.board, run.has_own_kernels, run.reference) == (place, True, "tflite-micro")
 
 
+@pytest.mark.sweep
+@pytest.mark.slow
 @pytest.mark.parametrize("board", ["qemu-m0", "qemu-m4", "qemu-m55"])
 def test_portable_kernels_stand_in_for_those_of_a_core_that_is_not_here(board, without, tmp_path):
     without("qemu-system-arm")

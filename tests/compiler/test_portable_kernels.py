@@ -15,6 +15,7 @@ def test_kernels_equal_the_wheel_under_sanitizers(sweep, tmp_path):
     assert_firmware_is_right(net.save(tmp_path), [SANITIZED_HOST], tmp_path)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ad01", "kws", "resnet"])
 def test_real_models_cut_after_every_layer(name, tmp_path):
     cuts = range({"ad01": 9, "kws": 12, "resnet": 15}[name])

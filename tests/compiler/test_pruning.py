@@ -91,6 +91,7 @@ def test_a_trace_numbers_channels_as_the_model_does(tmp_path):
     assert (found.number, found.ranges[3]) == (0, (4, 7))
 
 
+@pytest.mark.slow
 def test_random_graphs_with_dead_filters_and_columns(tmp_path):
     net = Builder()
     for seed in range(100, 114):

@@ -158,6 +158,7 @@ def test_hardware_is_told_from_emulation(project, tmp_path):
         mcusplit.run(project[0] / "net.tflite", ["host"], tmp_path / "other", **options)
 
 
+@pytest.mark.slow
 def test_one_pytest_test_runs_on_an_emulator_a_port_and_a_remote_port(project, tmp_path):
     folder, report = project[0], tmp_path / "r.xml"
 

@@ -15,6 +15,7 @@ def calls(folder):
     )
 
 
+@pytest.mark.sweep(per=lambda board, dtype, bits: (board, dtype))
 @pytest.mark.parametrize(
     ("board", "dtype", "bits"),
     [("qemu-m4", INT8, bits) for bits in range(1, 7)]

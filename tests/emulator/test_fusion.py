@@ -22,6 +22,7 @@ def test_a_fused_model_is_profiled_and_needs_little_stack(name, streams, tmp_pat
     assert sum(times) == pytest.approx(device.instructions, rel=0.01)
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("name", "board", "most_bytes"),
     [
@@ -38,6 +39,7 @@ def test_real_models_on_small_boards_with_no_option(name, board, most_bytes, tmp
     assert result.devices[0].ram_bytes <= most_bytes
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("board", "first_seed"), [("qemu-m4", 20), ("qemu-m55", 30), ("qemu-m0", 40)]
 )

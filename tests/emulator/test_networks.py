@@ -37,6 +37,7 @@ def test_resnet_runs_on_a_mixed_chain_in_renode(tmp_path):
     assert not any("http" in path.read_text() for path in folder.glob("project/renode/*"))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     "boards",
     [["qemu-m55", "qemu-m0", "qemu-rv32"], ["pico", "nucleo_f767zi", "megaatmega2560"]],

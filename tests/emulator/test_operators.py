@@ -7,6 +7,7 @@ from support.random_graphs import OPERATOR_SHARES, check_graphs, operator_model
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
+@pytest.mark.sweep(per="dtype")
 @pytest.mark.parametrize(("dtype", "share"), OPERATOR_SHARES)
 def test_every_operator_in_qemu(dtype, share, tmp_path):
     path, judges = operator_model(dtype, share, seed=7, count=2, folder=tmp_path)
@@ -16,6 +17,7 @@ def test_every_operator_in_qemu(dtype, share, tmp_path):
     assert device.ram_bytes <= estimate.ram_bytes
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("first_seed", [30, 40])
 def test_random_graphs_with_random_cuts(first_seed, tmp_path):
     assert check_graphs(range(first_seed, first_seed + 10), "qemu-m4", tmp_path) > 40

@@ -119,6 +119,7 @@ def test_the_measured_stack_grows_with_a_local_array(tmp_path):
     start = "mcs_run_group_0(void) {"
     local = "volatile uint8_t local[400]; local[0] = 1; (void)local[0];"
     replace_in_file(out / "src/device0_qemu_m4/net_model.c", start, start + local)
+    mcusplit.build(out)
     after = mcusplit.verify(out, **options)
     grown = after.devices[0].profile.stack_bytes - before.devices[0].profile.stack_bytes
     assert 400 - 16 <= grown <= 400 + 16

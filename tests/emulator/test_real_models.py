@@ -32,6 +32,7 @@ def keywords(flags):
     return dict(options[flag] for flag in flags.split())
 
 
+@pytest.mark.sweep(per=lambda row: (row["board"], row["options"]))
 @pytest.mark.parametrize("row", RECORDED, ids=lambda row: "{board} {model} {options}".format(**row))
 def test_a_model_is_exact_and_no_figure_has_worsened(row, tmp_path):
     require_boards(row["board"])
@@ -82,6 +83,7 @@ def test_the_recorded_smallest_schedules_are_small_and_nearly_as_fast(name, flag
     assert int(smallest["instructions"]) * MOST_GROWTH <= 1.1 * int(fastest["instructions"])
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "cut"), [("ad01", 4), ("kws", 6), ("resnet", 5), ("vww", 12)])
 def test_a_split_model_is_exact(name, cut, tmp_path):
     boards = ["--board", "qemu-m4"] * 2

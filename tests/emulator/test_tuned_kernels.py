@@ -34,6 +34,7 @@ def swept(sweeps, seed, folder):
     return net.save(folder)
 
 
+@pytest.mark.sweep(per="board")
 @pytest.mark.parametrize("share", range(2))
 @pytest.mark.parametrize(("seed", "board"), list(enumerate(SIGNS, 4)))
 def test_kernels_equal_the_wheel_in_qemu(board, seed, share, tmp_path):

@@ -19,7 +19,7 @@ def run_example(name, folder):
         "-coz",
         "--exclude-standard",
         f"examples/{name}",
-        "codegen/mcusplit/demo",
+        "codegen/mcusplit/cli/demo",
     ]
     for path in filter(None, subprocess.check_output(listed, cwd=CHECKOUT, text=True).split("\0")):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)

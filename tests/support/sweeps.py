@@ -7,6 +7,8 @@ be a function of the case's parameters. With `keep=0`, the case is in no slice.
 import collections
 import hashlib
 
+from support.environment import CHECKOUT
+
 
 def pytest_addoption(parser):
     parser.addoption("--slice", metavar="SEED", help="run only this seed's slice of the sweeps")
@@ -16,8 +18,7 @@ def pytest_collection_modifyitems(config, items):
     if (seed := config.getoption("slice")) is None:
         return
     taken, left_out = collections.Counter(), set()
-    # A case's rank depends on no other test, so adding one does not draw the rest again.
-    for item in sorted(items, key=lambda x: hashlib.sha256(f"{seed} {x.nodeid}".encode()).digest()):
+    for item in sorted(items, key=lambda item: _rank(item, seed)):
         if marker := item.get_closest_marker("sweep"):
             keep, kind = _share(item, **marker.kwargs)
             taken[kind] += 1
@@ -25,6 +26,12 @@ def pytest_collection_modifyitems(config, items):
                 left_out.add(item)
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def _rank(item, seed):
+    """It depends neither on other tests nor on where the checkout is."""
+    name = f"{seed} {item.path.name} {item.name}".replace(str(CHECKOUT), "")
+    return hashlib.sha256(name.encode()).digest()
 
 
 def _share(item, keep=1, per=None):

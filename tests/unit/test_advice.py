@@ -26,6 +26,7 @@ def test_compression_is_not_advised_where_it_falls_short():
     assert "--bits" not in mcusplit.analyze(model, boards).problem
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("ram", "helps"), [("20K", True), ("8K", False)])
 def test_streaming_is_advised_only_where_it_is_enough(ram, helps):
     model, boards = shared_model("vww"), [f"qemu-m4:ram={ram}"]

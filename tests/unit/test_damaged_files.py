@@ -12,6 +12,7 @@ from support.builder import Builder, quantization, residual_network
 from support.environment import CHECKOUT
 
 
+@pytest.mark.slow
 def test_seeded_damage_is_refused_or_harmless_under_a_memory_cap():
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     command = [sys.executable, "-m", "support.damage", "0", "500"]

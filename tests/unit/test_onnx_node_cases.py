@@ -8,6 +8,8 @@ from mcusplit.model.frontends.onnx.operators import CONVERTERS
 from support import onnx_node_cases as ways
 from support.onnx_node_cases import node_cases, outcome
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def outcomes():

@@ -31,6 +31,8 @@ def random_case(seed):
     return net.graph(), boards
 
 
+@pytest.mark.sweep(per="objective")
+@pytest.mark.slow
 @pytest.mark.parametrize("link", ["host", "chain"])
 @pytest.mark.parametrize("objective", ["latency", "throughput", "balance"])
 def test_the_search_equals_brute_force(objective, link):

@@ -21,6 +21,7 @@ def test_every_tensor_of_a_real_model_equals_the_wheel(name):
     assert_reference_is_right(shared_model(name))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sweep", INT8_SWEEPS)
 def test_operators_equal_the_wheel(sweep, tmp_path):
     net = Builder(seed=1)
@@ -86,6 +87,7 @@ def test_written_groups_run_in_the_wheel_as_the_whole_does(tmp_path):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "share"), OPERATOR_SHARES)
 def test_every_operator_equals_its_judge(dtype, share, tmp_path):
     path, judges = operator_model(dtype, share, seed=8, count=15, folder=tmp_path)
@@ -96,6 +98,7 @@ def test_every_operator_has_a_generator():
     assert set(GENERATORS) == set(OPERATORS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("operator", "dtype", "shape", "count"),
     [

@@ -69,6 +69,7 @@ def test_the_measured_arena_is_the_smallest_that_works(tmp_path):
     assert subprocess.run(command, cwd=tmp_path, capture_output=True).returncode != 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", TYPES, ids=str)
 def test_the_estimate_for_machines_without_the_wheel_is_enough(dtype):
     graphs = {}
