@@ -35,7 +35,7 @@ def width(layer):
 
 def channels_left(path):
     graph = load_model(path).graph
-    pruned = prune(graph, interpret_all(graph))
+    pruned = prune(graph, interpret_all(graph), channel_step=4)
     return [width(layer) for layer in (pruned.graph if pruned else graph).layers]
 
 
