@@ -13,13 +13,15 @@ from support.checks import (
 )
 from support.keras_models import APPLICATIONS, calibration_data, convert, convert_application
 
-CASES = [(name, "int8") for name in APPLICATIONS] + [
+CASES = [(name, "int8") for name in APPLICATIONS if name != "efficientnet_b0"] + [
+    pytest.param("efficientnet_b0", "int8", marks=pytest.mark.sweep(keep=0)),
     ("unet", "float"),
     ("transformer", "float"),
     ("tcn", "int16"),
 ]
 
 
+@pytest.mark.sweep(per=lambda name, mode: (name.startswith("mobilenet"), mode))
 @pytest.mark.parametrize(("name", "mode"), CASES)
 def test_an_application_runs_unedited(name, mode, tmp_path):
     path = convert_application(name, tmp_path, mode)
@@ -42,6 +44,7 @@ def test_an_application_runs_unedited(name, mode, tmp_path):
     assert (outputs[0] != outputs[1]).any()
 
 
+@pytest.mark.sweep(keep=0)
 def test_mobilenet_v2_with_a_streamed_image_needs_under_48_kb(tmp_path):
     keras.utils.set_random_seed(0)
     model = keras.applications.MobileNetV2(
@@ -62,6 +65,7 @@ def test_an_application_runs_in_its_smallest_schedule(name, tmp_path):
     assert device.arena_bytes < 0.6 * mcusplit.analyze(path, ["qemu-m4"]).devices[0].arena_bytes
 
 
+@pytest.mark.sweep(keep=0)
 def test_mobilenet_v2_at_full_size_runs_on_boards_of_a_megabyte(tmp_path, caplog):
     keras.utils.set_random_seed(0)
     model = keras.applications.MobileNetV2(weights=None, classifier_activation=None)

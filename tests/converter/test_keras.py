@@ -42,6 +42,7 @@ def test_cuts_and_auto_picks_are_the_known_ones(name):
         assert mcusplit.analyze(path, auto=int(count)).split_at == picks
 
 
+@pytest.mark.sweep(per=lambda name, cut: name.endswith(".h5"))
 @pytest.mark.parametrize(
     ("name", "cut"), [("resnet.h5", 6), ("vww.h5", 39), ("ad01.h5", 12), ("kws_saved_model", 10)]
 )
@@ -129,6 +130,7 @@ def test_an_exported_saved_model(tmp_path):
     np.testing.assert_allclose(mcusplit.segment(tmp_path / "saved")(x), model(x), atol=1e-6)
 
 
+@pytest.mark.sweep(per="kind")
 @BOTH
 @pytest.mark.parametrize(("kind", "steps"), [("LSTM", 10), ("LSTM", 100), ("GRU", 10), ("GRU", 30)])
 def test_recurrent_layers_start_from_zero_each_time(library, kind, steps, tmp_path):
@@ -351,6 +353,7 @@ def test_a_quantisation_aware_model_keeps_its_scales(tmp_path):
     assert np.abs(real_outputs(result, tmp_path)[0] - model(data)).max() < 0.041
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize(("name", "high"), [("resnet.h5", 255), ("vww.h5", 1), ("ad01.h5", 30)])
 def test_the_error_is_no_worse_than_that_of_tensorflows_quantiser(name, high, tmp_path):
     whole = tf_keras.models.load_model(shared_file(f"models/{name}"), compile=False)

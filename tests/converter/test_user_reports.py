@@ -93,11 +93,14 @@ def test_conv1d(options, open_batch, path):
         layers.Flatten(),
         layers.Dense(4),
     )
-    assert_agrees_with_keras(model, convert(model, path, open_batch=open_batch), 0.06)
-    (device,) = place(load_model(path).graph, [load_board("qemu-m4")], Goal()).devices.values()
+    convert(model, path, open_batch=open_batch)
     # With an open batch the converter keeps dilation as SPACE_TO_BATCH_ND; otherwise nothing is copied.
     is_batched = "SPACE_TO_BATCH_ND" in operators(path)
     assert is_batched == (open_batch and "dilation_rate" in options)
+    # TFLM pads that operator with a value that it never sets, so LiteRT judges it.
+    judges = "tflite-micro+litert" if is_batched else "tflite-micro"
+    assert_agrees_with_keras(model, path, 0.06, judges)
+    (device,) = place(load_model(path).graph, [load_board("qemu-m4")], Goal()).devices.values()
     assert ("copy" in {step.kernel.name for step in device.steps()}) == is_batched
 
 

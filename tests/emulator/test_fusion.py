@@ -39,7 +39,6 @@ def test_real_models_on_small_boards_with_no_option(name, board, most_bytes, tmp
     assert result.devices[0].ram_bytes <= most_bytes
 
 
-@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("board", "first_seed"), [("qemu-m4", 20), ("qemu-m55", 30), ("qemu-m0", 40)]
 )

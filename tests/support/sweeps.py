@@ -19,8 +19,8 @@ def pytest_collection_modifyitems(config, items):
         return
     taken, left_out = collections.Counter(), set()
     for item in sorted(items, key=lambda item: _rank(item, seed)):
-        if marker := item.get_closest_marker("sweep"):
-            keep, kind = _share(item, **marker.kwargs)
+        if markers := list(item.iter_markers("sweep")):
+            keep, kind = _share(item, **markers[-1].kwargs)  # A case's own follows its function's.
             taken[kind] += 1
             if taken[kind] > keep:
                 left_out.add(item)
