@@ -56,6 +56,7 @@ def test_the_demo_runs_once_installed(source, reference, tmp_path, wheel):
         target = ["--no-deps", f"git+{repository.as_uri()}"]
     subprocess.run([programs / "python", *PIP[1:], "install", *OFFLINE, *target], check=True)
     shutil.rmtree(repository)
+    assert list(programs.parent.glob("lib/*/site-packages/mcusplit/py.typed"))
 
     result = json.loads(
         subprocess.check_output([programs / "mcusplit", "demo", "--json"], cwd=tmp_path)

@@ -3,7 +3,6 @@
 import inspect
 import re
 from dataclasses import replace
-from importlib.resources import files
 
 import click
 import pytest
@@ -81,7 +80,3 @@ def test_a_command_and_its_function_have_the_same_defaults(name):
             default = parameters[option.name].default
             if default not in (None, (), inspect.Parameter.empty):
                 assert option.default == default, option.name
-
-
-def test_the_package_says_that_it_is_typed():
-    assert (files("mcusplit") / "py.typed").is_file()
