@@ -9,18 +9,11 @@ pytest_plugins = ["support.sweeps"]
 EMULATION = ["cc", "arm-none-eabi-gcc", "qemu-system-arm"]
 PROGRAMS = {"compiler": ["cc"], "emulator": EMULATION, "converter": EMULATION}
 SLOW_FOLDERS = ("emulator", "converter")
-SCHEDULE_SWEEPS = (
-    "test_random_graphs_pass_the_replay_and_never_grow",
-    "test_a_long_run_is_found_where_shorter_ones_do_not_fit",
-)
 
 
 def pytest_itemcollected(item):
     if item.path.parent.name in SLOW_FOLDERS:
         item.add_marker("slow")
-    if getattr(item, "originalname", None) in SCHEDULE_SWEEPS:
-        item.add_marker("slow")
-        item.add_marker("sweep")
 
 
 @pytest.hookimpl(wrapper=True)

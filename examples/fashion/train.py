@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-DEMO_FOLDER = Path(__file__).resolve().parents[2] / "codegen" / "mcusplit" / "demo"
+DEMO_FOLDER = Path(__file__).resolve().parents[2] / "codegen" / "mcusplit" / "cli" / "demo"
 DEMO_IMAGE_COUNT = 10
 CALIBRATION_IMAGE_COUNT = 500
 IMAGE_HEADER_BYTES = 16

@@ -3,7 +3,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-IMAGES = Path(__file__).parents[2] / "codegen" / "mcusplit" / "demo" / "test_images.npz"
+IMAGES = Path(__file__).parents[2] / "codegen" / "mcusplit" / "cli" / "demo" / "test_images.npz"
 
 
 @pytest.mark.parametrize("index", range(3))

@@ -93,7 +93,8 @@ def test_a_board_that_resets_in_mid_tensor_recovers(project, caplog):
                 while data := near.recv(4096):
                     for frame in reader.feed(data):
                         is_mid_tensor = frame.kind == Request.WRITE and any(frame.payload[4:8])
-                        writes.extend([frame] * is_mid_tensor)
+                        if is_mid_tensor:
+                            writes.append(frame)
                         ends[len(writes) >= 5].sendall(frame.encode())
 
         def relay(end, near):

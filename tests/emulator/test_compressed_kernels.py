@@ -28,7 +28,7 @@ def test_kernels_equal_the_wheel_on_the_expanded_model(board, dtype, bits, tmp_p
         require_boards(board)
         net = clustered_network(200)
     assert_firmware_is_right(net.save(tmp_path), [board], tmp_path, bits=bits, samples=3)
-    assert calls(tmp_path) >= min(2, len(net.layers)) + 3 * (board != "simavr-mega")
+    assert calls(tmp_path) >= min(2, len(net.layers)) + (0 if board == "simavr-mega" else 3)
 
 
 @pytest.mark.parametrize("format", ["decode", "metadata"])

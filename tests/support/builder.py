@@ -62,7 +62,7 @@ class Builder:
             zero_point = (
                 0 if dtype == INT16 else self.pick(-128, 0, *self.random.integers(-90, 90, 2))
             )
-            zero_point += 128 * (dtype.kind == "u")
+            zero_point += 128 if dtype.kind == "u" else 0
         scale = reach * self.random.uniform(0.7, 1.4) / 2 ** (8 * dtype.itemsize - 1)
         return self.tensor(shape, dtype, quantization(scale, zero_point), name=name)
 

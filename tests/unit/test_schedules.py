@@ -24,6 +24,8 @@ def schedule_of(graph, board="qemu-m4", **goal):
     return place(graph, [load_board(board)], Goal(**goal)).devices[0].groups[0]
 
 
+@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize("board", ["qemu-m4", "qemu-m55", "qemu-rv32"])
 def test_random_graphs_pass_the_replay_and_never_grow(board):
     shares = []
@@ -113,6 +115,8 @@ def test_the_planner_fuses_before_it_adds_a_board():
     assert (analysis.fits, len(analysis.devices)) == (True, 1)
 
 
+@pytest.mark.slow
+@pytest.mark.sweep
 @pytest.mark.parametrize("ram_bytes", [4000, 4600, 5400, 7000])
 def test_a_long_run_is_found_where_shorter_ones_do_not_fit(ram_bytes):
     """A cut inside a block would hold its widest tensor whole."""

@@ -118,7 +118,7 @@ def fixed_range_function(net, x, operator):
         operator,
         [x],
         net.tensor(x.shape, x.dtype, scaling),
-        "L2NormOptions" * (operator == "L2_NORMALIZATION"),
+        "L2NormOptions" if operator == "L2_NORMALIZATION" else "",
     )
 
 

@@ -21,7 +21,8 @@ def pad(net, x, operator):
     if operator == "MIRROR_PAD":
         net.layer(operator, inputs, output, "MirrorPadOptions", mode=mode)
     else:
-        net.layer(operator, inputs + [net.random_constant((), x)] * (operator == "PADV2"), output)
+        fill = net.random_constant((), x)
+        net.layer(operator, [*inputs, fill] if operator == "PADV2" else inputs, output)
     if is_image:
         net.pick(convolution, depthwise, transposed)(net, output, "TRANSPOSE_CONV")
 
