@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 import mcusplit
 from mcusplit.cli import commands
-from mcusplit.training import recording as types
+from mcusplit.options import choices as types
 from support.training import close, dense
 
 
@@ -95,13 +95,12 @@ def test_options_that_do_not_go_together_are_refused(model, arguments, message):
 
 
 def test_the_command_offers_the_functions_choices():
-    """It lists them itself, so that --help needs no NumPy."""
     offered = {each.name: each.type for each in commands.record.params}
     for name, choices in {
         "loss": types.Loss,
         "optimizer": types.Optimizer,
         "input_kind": types.InputKind,
         "format": types.TrainingFormat,
-        "show": types.Role,
+        "show": types.ValueKind,
     }.items():
         assert tuple(offered[name].choices) == get_args(choices)
