@@ -19,6 +19,8 @@ from support.random_graphs import grow_graph
 from support.tall_graphs import grow_tall_graph
 
 CORES = ("host", "qemu-m0", "qemu-m4", "qemu-m7", "qemu-m55", "qemu-rv32", "qemu-xtensa")
+# The model of all operators fits neither, and its hundreds of branches take minutes to show that.
+SMALL_BOARDS = ("simavr-mega", "uno_r4_minima")
 NATIVE_OPTIONS: tuple[dict[str, Any], ...] = (
     {},
     {"prune": False, "optimize": "ram"},
@@ -65,6 +67,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for model in models(Path(folder)):
             for boards, options in targets:
+                if model.stem == "operators" and boards[0] in SMALL_BOARDS:
+                    continue
                 print(
                     model.stem, *boards, options, generated_hash(model, boards, options), flush=True
                 )
