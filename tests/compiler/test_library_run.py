@@ -88,6 +88,7 @@ def test_wrong_code_is_not_handed_over(board, fault, said, kernels, tmp_path):
     assert not mcusplit.generate(net.save(tmp_path), [board], out, form="c", verify=False).runs
 
 
+@pytest.mark.slow
 def test_the_command_says_what_was_checked_and_what_was_not(tmp_path):
     arguments = ["generate", residual_network().save(tmp_path), "-o", tmp_path / "out"]
     said = cli(*arguments, "--as", "c").stdout

@@ -12,6 +12,7 @@ import pytest
 from support.builder import RELU, SAME, Builder
 from support.environment import CHECKOUT, edited_board, replace_in_file
 
+pytestmark = pytest.mark.slow
 TOY = CHECKOUT / "tests" / "support" / "toy_family"
 MODULE = "codegen/mcusplit/compiler/kernels/families/toy.py"
 

@@ -91,6 +91,7 @@ def test_an_output_that_is_listed_twice_keeps_its_places(tmp_path):
 
 
 @pytest.mark.real_processes
+@pytest.mark.slow
 def test_a_folders_name_is_no_command_and_hints_can_be_pasted(tmp_path):
     model, name = residual_network().save(tmp_path), "cost$5;touch x'(1) & more"
     said = cli("generate", model, "--board", "qemu-m4", "-o", name, cwd=tmp_path).stdout

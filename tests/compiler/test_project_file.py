@@ -23,6 +23,7 @@ def with_file(repository, text, encoding="utf-8"):
 
 
 @pytest.mark.real_processes
+@pytest.mark.slow
 def test_bare_commands_work_and_a_second_run_rebuilds_nothing(repository):
     here = with_file(repository, BASE + "split-at = [2]\nsamples = 3\n", "utf-8-sig")
     result = cli_json("run", **here)

@@ -12,6 +12,7 @@ from releases import program
 from support.checks import judged_values
 from support.environment import CHECKOUT, cli, cli_json
 
+pytestmark = pytest.mark.slow
 RELEASES = CHECKOUT / "tests" / "releases"
 
 

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.usefixtures("wheel")
 
 
 @pytest.mark.parametrize("name", ["resnet_float", "kws_hybrid"])
+@pytest.mark.slow
 def test_real_float_models_whole_and_split(name, tmp_path):
     for split_at in ([], [2, 5]):
         assert_firmware_is_right(

@@ -24,6 +24,7 @@ def model(tmp_path):
 
 
 @pytest.mark.real_processes
+@pytest.mark.slow
 def test_the_commands_one_by_one_in_a_folder_that_moves(model, tmp_path, wheel):
     cli(
         "generate",
