@@ -1,5 +1,6 @@
 """The function that writes a compressed file."""
 
+from mcusplit.model.quantization import QuantizationReport
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +37,11 @@ class Compressed:
     plain_file_bytes: int
     file_bytes: int
     compression: CompressionReport
+    quantization: QuantizationReport | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not (self.quantization and self.quantization.failure)
 
 
 @documented(CompressOptions)
@@ -75,11 +81,13 @@ def compress(
             )
         plain = read_tflite(original, given)
         graph = apply_spec(plain, read_tensor_names(original), Path(spec), format)
-        report = describe_compression(plain, graph, None, one_table=False)
+        report, verdict = describe_compression(plain, graph, None, one_table=False), None
     else:
         converted = job.convert(progress, known)
         fits = fit_test(job, converted, known, lambda graph: len(write_tflite(graph, lut=format)))
-        graph, report = compress_and_measure(job, converted, Target(format, fits), progress)
+        converted = compress_and_measure(job, converted, Target(format, fits), progress)
+        assert converted.compression is not None
+        graph, report, verdict = converted.model.graph, converted.compression, converted.quantization
     _require_format_suits(graph, format)
     content, expanded = write_tflite(graph, lut=format), write_tflite(graph)
     require_same_outputs(content, expanded)
@@ -91,7 +99,7 @@ def compress(
     with contextlib.ExitStack() as stack:  # None takes its place until all are written.
         for path, data in files.items():
             stack.enter_context(replacing_file(path)).write_bytes(data)
-    return Compressed(Path(output), len(original or expanded), len(content), report)
+    return Compressed(Path(output), len(original or expanded), len(content), report, verdict)
 
 
 def _require_format_suits(graph: Graph, format: LutFormat) -> None:

@@ -12,7 +12,8 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import no_progress
 from mcusplit.ir.graph import Array, Graph, Layer, all_cuts, regroup, split
 from mcusplit.ir.graph.grouping import balanced_cuts, branch_segments
-from mcusplit.model.conversion import Calibrating, Demands, convert, relative_difference
+from mcusplit.model.calibrating import Calibrating
+from mcusplit.model.conversion import Demands, convert, relative_difference
 from mcusplit.model.cutting import Grouped, Grouping
 from mcusplit.model.frontends.source import Runner
 from mcusplit.model.frontends.tflite import write_tflite

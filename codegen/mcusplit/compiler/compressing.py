@@ -16,7 +16,17 @@ from mcusplit.model.compression import (
     describe_compression,
 )
 from mcusplit.model.compression.report import LossMeter
-from mcusplit.model.conversion import Converted, calibration_samples
+from mcusplit.model.conversion import Converted
+from mcusplit.ir.graph.lut import MAX_INDEX_BITS
+from mcusplit.model.calibrating import NOISE, CalibrationData
+from mcusplit.model.compression import Compressing
+from mcusplit.model.compression.layer_inputs import observe_inputs
+from mcusplit.model.frontends.naming import LayerNamer
+from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.quantization.fidelity import Yardstick
+from mcusplit.model.quantization.interface import Form
+from mcusplit.model.quantization.verdict import Judge
+from mcusplit.model.samples import Samples
 from mcusplit.model.frontends import Model
 from mcusplit.model.samples import load_labels, seeded_samples
 from mcusplit.target.board import Board, runtime_of
@@ -51,43 +61,88 @@ def compress_for_boards(
 
     format = next((runtime.compression for runtime in runtimes), None)
     target = Target(format, fit_test(job, converted, boards, flash_bytes))
-    graph, report = compress_and_measure(job, converted, target, progress)
-    model, groups = (
-        Model(graph, graph),
-        regroup_like(graph, converted.model.graph, converted.groups),
-    )
-    return replace(converted, model=model, groups=groups, compression=report)
+    return compress_and_measure(job, converted, target, progress)
 
 
 def compress_and_measure(
     job: Job, converted: Converted, target: Target, progress: Progress
-) -> tuple[Graph, CompressionReport]:
-    plain, data, labels = converted.model.graph, job.calibrating.calibration, job.calibrating.labels
-    meter = None
+) -> Converted:
+    plain, options, keeps_state = converted.model.graph, job.calibrating, converted.state == "keep"
+    meter, data = None, None
     if interpret_each(plain)[1]:
-        if job.compressing.fit or data is not None:
+        if job.compressing.fit or options.calibration is not None:
             raise InputError(
                 "mcusplit cannot run all of this model's layers to measure it. Give only --bits."
             )
-    elif data is None:
+        if options.min_agreement is not None:
+            raise InputError("mcusplit cannot run all of this model's layers for --min-agreement.")
+    elif options.calibration is None:
         notice(
             "With no --calibration, biases are not corrected and errors are measured on seeded noise."
         )
-        meter = LossMeter(plain, seeded_samples(plain, SEEDED_SAMPLES), None, is_real=False)
+        meter = LossMeter(plain, seeded_samples(plain, SEEDED_SAMPLES), None)
     else:
-        samples = calibration_samples(plain, data, converted.format, converted.state == "keep")
-        meter = LossMeter(
-            plain,
-            samples,
-            None if labels is None else load_labels(labels, samples.count, samples.paths),
-            is_real=True,
-        )
+        data = CalibrationData.load(plain, options, converted.format, keeps_state)
+        feeds_back = options.quantize != "minmax" and not options.is_noise
+        inputs = observe_inputs(plain, data.fitting, progress, with_moments=feeds_back)
+        meter = LossMeter(plain, data.every, data.labels, inputs)
     graph = compress_weights(plain, job.compressing, target, meter, progress)
     if job.compressing.bits and not graph.compressed_tensors():
         note_unused(
             f"--bits {job.compressing.bits}", "no weights that can be compressed would shrink"
         )
-    return graph, describe_compression(plain, graph, meter, one_table=target.format is None)
+    verdict = converted.quantization
+    if meter:
+        judge = converted.judge or _judge_of(job, converted, data, meter.samples, progress)
+        verdict = _verdict(job, converted, graph, judge, target, meter)
+    return replace(
+        converted,
+        model=Model(graph, graph),
+        groups=regroup_like(graph, plain, converted.groups),
+        quantization=verdict,
+        compression=describe_compression(plain, graph, meter, one_table=target.format is None),
+    )
+
+
+def _judge_of(
+    job: Job, converted: Converted, data: CalibrationData | None, noise: Samples, progress: Progress
+) -> Judge:
+    """For a model that was not quantised here, and so is its own measure."""
+    plain, keeps_state = converted.model.graph, converted.state == "keep"
+    samples, labels = (data.judging, data.judging_labels) if data else (noise, None)
+    return Judge(
+        Yardstick(plain, samples, keeps_state, labels),
+        Form.of(plain),
+        LayerNamer(job.source.outline),
+        "the model before clustering",
+        data.measured_on if data else NOISE,
+        job.calibrating.min_agreement,
+        progress,
+    )
+
+
+def _verdict(
+    job: Job, converted: Converted, graph: Graph, judge: Judge, target: Target, meter: LossMeter
+) -> QuantizationReport:
+    report, before = judge.report(graph), converted.quantization
+    report = replace(report, remedies=before.remedies if before else [])
+    if not (report.damaged or report.failure):
+        return report
+    if before and (before.damaged or before.failure):
+        advice = f"That is so before clustering too. Without it: {before.advice}"
+        return replace(report, layers_at_fault=before.layers_at_fault, advice=advice)
+    if judge.measured_on == NOISE:
+        return replace(
+            report, advice="Give --calibration typical inputs, to cluster and to judge by."
+        )
+    plain, asked = converted.model.graph, job.compressing
+    for bits in range((asked.bits or MAX_INDEX_BITS) + 1, MAX_INDEX_BITS + 1):
+        wider = compress_weights(plain, Compressing(bits), target, meter, judge.progress)
+        if wider.compressed_tensors() and judge.is_sound(fidelity := judge.measure(wider)):
+            advice = f"--bits {bits} repairs it: {fidelity.agreement:.1%} agreement."
+            return replace(report, advice=advice)
+    option = "--fit" if asked.fit else "--bits"
+    return replace(report, advice=f"It is sound without {option}, and then needs more flash.")
 
 
 def fit_test(

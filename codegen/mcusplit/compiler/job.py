@@ -9,7 +9,8 @@ from mcusplit.base.progress import Progress, note_unused
 from mcusplit.compiler.backends import backend_of
 from mcusplit.compiler.partition import Goal, Placement, place
 from mcusplit.model.compression import Compressing
-from mcusplit.model.conversion import Calibrating, Converted, Demands, convert
+from mcusplit.model.calibrating import Calibrating
+from mcusplit.model.conversion import Converted, Demands, convert
 from mcusplit.model.cutting import Cuts, Grouping, open_in_groups
 from mcusplit.model.frontends import Loading, Source
 from mcusplit.options.choices import LibraryForm

@@ -1,49 +1,26 @@
 """From a source and the user's choices to a model in groups: convert, check, quantise."""
 
-import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-
-import numpy as np
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from mcusplit.base.errors import InputError, UnsupportedError
-from mcusplit.base.progress import Progress, notice
-from mcusplit.ir.graph import Graph, Layer, regroup
+from mcusplit.base.progress import Progress, note_unused, notice
+from mcusplit.ir.graph import INT16, Graph, Layer, regroup
+from mcusplit.model.calibrating import RANDOM_JUDGING_SAMPLES, Calibrating, CalibrationData
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.cutting import Grouping, fusions
 from mcusplit.model.frontends import Lowered, Model, Source
 from mcusplit.model.frontends.checking import check_import
 from mcusplit.model.frontends.checking import relative_difference as relative_difference
-from mcusplit.model.quantization import (
-    NeedsCalibration,
-    QuantizationReport,
-    is_float,
-    measure_error,
-    quantize,
-)
+from mcusplit.model.frontends.naming import LayerNamer
+from mcusplit.model.quantization import QuantizationReport, is_float
 from mcusplit.model.quantization.power_of_two import with_power_of_two_formats
-from mcusplit.model.samples import (
-    Data,
-    Preprocessing,
-    SampleFormat,
-    Samples,
-    load_labels,
-    load_samples,
-    seeded_samples,
-)
+from mcusplit.model.quantization.quantizer import require_finite_weights
+from mcusplit.model.quantization.verdict import Judge
+from mcusplit.model.quantizing import Quantized, Quantizing
+from mcusplit.model.samples import SampleFormat, seeded_samples
 from mcusplit.model.simplify import fold_constants
 from mcusplit.options.choices import State
-
-RANDOM_CALIBRATION_SAMPLES = 32
-
-
-@dataclass(frozen=True)
-class Calibrating:
-    calibration: Data | None = None
-    """Samples, or "random"."""
-    labels: Data | None = None
-    preprocessing: Preprocessing = field(default_factory=Preprocessing)
-    state: State | None = None
 
 
 @dataclass(frozen=True)
@@ -67,15 +44,16 @@ class Converted:
     source_model: Model | None = None
     """What the model was before it took NNoM's formats."""
     compression: CompressionReport | None = None
+    judge: Judge | None = None
+    """Of what quantising gave, for later lossy steps."""
+    in_int8: Graph | None = None
+    """The model without its int16 layers, if it was given any."""
 
 
 def convert(
     source: Source, grouping: Grouping, options: Calibrating, demands: Demands, progress: Progress
 ) -> Converted:
-    if options.state not in (None, "keep", "reset"):
-        raise InputError(f"--state is keep or reset, not {options.state!r}.")
-    if options.labels is not None and options.calibration is None:
-        raise InputError("--labels goes with --calibration: one label for each of its samples.")
+    options.check()
     _warn_of_blocked_fusions(source, grouping)
     is_imported = source.group_folder is not None
     if is_imported:
@@ -94,24 +72,36 @@ def convert(
             f"{model.graph.name} has state, which lasts from one inference to the next as it does in "
             "TFLM. Give --state reset to start each inference afresh, or --state keep to silence this."
         )
-    source_model, keeps_state = model, state == "keep"
-    model, report = _quantized(model, is_imported, options, demands, format, keeps_state, progress)
-    if demands.power_of_two:
-        data = options.calibration
-        samples = (
-            None if data is None else calibration_samples(model.graph, data, format, keeps_state)
+    if demands.power_of_two and options.quantize in ("best", "int16"):
+        raise InputError(
+            f"NNoM has formats of its own, and cannot take --quantize {options.quantize}. Leave that "
+            "out, or use another back end."
         )
-        graph = with_power_of_two_formats(model.graph, samples)
-        model = Model(graph, graph)
-    groups = _groups_of(model.graph, lowered, grouping)
+    source_model, keeps_state = model, state == "keep"
+    if demands.power_of_two:  # Its formats are measured afresh, and `verify` gives their error.
+        options = replace(options, quantize="minmax")
+    namer = LayerNamer(source.outline)
+    job = Quantizing(
+        model.graph, format, options, keeps_state, demands.per_channel_dense, namer, progress
+    )
+    result = _quantized(job, model, is_imported, demands) or Quantized(model.graph, format, None)
+    if demands.power_of_two:
+        samples = None
+        if options.calibration is not None:
+            samples = CalibrationData.load(result.graph, options, format, keeps_state).every
+        result = Quantized(with_power_of_two_formats(result.graph, samples), format, None)
+    if options.min_agreement is not None and not (result.report or demands.compresses):
+        note_unused("--min-agreement", "nothing is quantised or clustered that it could judge")
     return Converted(
-        model,
-        groups,
+        model if result.graph is model.graph else Model(result.graph, result.graph),
+        _groups_of(result.graph, lowered, grouping),
         grouping,
-        format,
+        result.format,
         state,
-        report,
+        result.report,
         source_model if demands.power_of_two else None,
+        judge=result.judge,
+        in_int8=result.in_int8,
     )
 
 
@@ -147,66 +137,48 @@ def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph
 
 
 def _quantized(
-    model: Model,
-    is_imported: bool,
-    options: Calibrating,
-    demands: Demands,
-    format: SampleFormat,
-    keeps_state: bool,
-    progress: Progress,
-) -> tuple[Model, QuantizationReport | None]:
-    graph, data = model.graph, options.calibration
+    job: Quantizing, model: Model, is_imported: bool, demands: Demands
+) -> Quantized | None:
+    graph, options = job.graph, job.options
+    asks_for_more = options.quantize in ("best", "int16")
     if not is_float(graph):
-        if data is not None and not (demands.power_of_two or demands.compresses):
+        if asks_for_more:
+            note_unused(f"--quantize {options.quantize}", f"{graph.name} is quantised already")
+        if options.calibration is not None and not (demands.power_of_two or demands.compresses):
             notice(f"{graph.name} is quantised already, so --calibration changes nothing.")
-        return model, None
-    if data is None:
-        if is_imported and any(layer.operator == "QUANTIZE" for layer in graph.layers):
-            try:
-                quantized = quantize(graph, None, per_channel_dense=demands.per_channel_dense)
-            except NeedsCalibration:
-                pass
-            else:
-                notice(
-                    f"{graph.name} becomes int8 with the scales that it was trained or exported with."
-                )
-                return Model(quantized, quantized), None
-        why = (
-            " is a hybrid model, with int8 weights in float layers. It runs as float"
-            if model.is_hybrid
-            else " stays float32"
-        )
-        notice(
-            f"{graph.name}{why}. For int8, with a quarter of the weights' size, give "
-            "--calibration with typical inputs."
-        )
-        return model, None
-    samples = calibration_samples(graph, data, format, keeps_state)
-    labels = (
-        None
-        if options.labels is None
-        else load_labels(options.labels, samples.count, samples.paths)
-    )
-    quantized = quantize(
-        graph,
-        samples,
-        keeps_state=keeps_state,
-        per_channel_dense=demands.per_channel_dense,
-        progress=progress,
-    )
-    if demands.power_of_two:  # `verify` gives the error of the formats that are really used.
-        return Model(quantized, quantized), None
-    return Model(quantized, quantized), measure_error(
-        graph, quantized, samples, labels, keeps_state, progress
-    )
-
-
-def calibration_samples(
-    graph: Graph, data: Data, format: SampleFormat, keeps_state: bool
-) -> Samples:
-    if isinstance(data, np.ndarray | Mapping) or os.fspath(data) != "random":
-        return load_samples(graph, data, format)
+        return None
+    if options.calibration is not None:
+        require_finite_weights(graph)
+        return job.calibrated(CalibrationData.load(graph, options, job.format, job.keeps_state))
+    why = " stays float32"
+    if is_imported and any(layer.operator == "QUANTIZE" for layer in graph.layers):
+        if isinstance(result := _as_trained(job), Quantized):
+            if asks_for_more:
+                note_unused(f"--quantize {options.quantize}", "the model keeps its own scales")
+            return result
+        why += f", as {result}"
+    elif model.is_hybrid:
+        why = " is a hybrid model, with int8 weights in float layers. It runs as float"
+    if asks_for_more:
+        raise InputError(f"--quantize {options.quantize} needs --calibration, with typical inputs.")
     notice(
-        "--calibration random is for sizing only: the model's answers on real inputs will be poor."
+        f"{graph.name}{why}. For int8, with a quarter of the weights' size, give "
+        "--calibration with typical inputs."
     )
-    return seeded_samples(graph, RANDOM_CALIBRATION_SAMPLES, keeps_state=keeps_state)
+    return None
+
+
+def _as_trained(job: Quantizing) -> Quantized | str:
+    require_finite_weights(job.graph)
+    try:
+        noise = seeded_samples(job.graph, RANDOM_JUDGING_SAMPLES, keeps_state=job.keeps_state)
+    except InputError:
+        noise = None  # The import's check has said that seeded inputs do not suit it.
+    result = job.as_trained(noise)
+    if isinstance(result, Quantized):
+        is_wide = any(tensor.dtype == INT16 for x in result.graph.layers for tensor in x.outputs)
+        notice(
+            f"{job.graph.name} becomes {'int16, with int8 weights and' if is_wide else 'int8 with'} "
+            "the scales that it was trained or exported with."
+        )
+    return result

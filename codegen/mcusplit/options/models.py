@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from mcusplit.options.choices import BackendName, ChannelOrder, Objective, Optimize, State, Wiring
+from mcusplit.options.choices import BackendName, ChannelOrder, Objective, Optimize, Quantize, State, Wiring
 from mcusplit.options.declaration import Option, PathName
 
 if TYPE_CHECKING:
@@ -81,6 +81,16 @@ class ConversionOptions(TypedDict, total=False):
             "Classes of the calibration samples, for accuracy; with --training, the targets.",
             is_read=True,
         ),
+    ]
+    quantize: Annotated[
+        Quantize,
+        Option(
+            "best repairs what int8 damages; it and int16 may change the inputs and outputs.", "int8"
+        ),
+    ]
+    min_agreement: Annotated[
+        float | None,
+        Option("Fail if the model agrees less with its source, from 0 to 1.", metavar="SHARE"),
     ]
     state: Annotated[
         State | None,

@@ -13,7 +13,7 @@ from mcusplit.compiler.kernels.windows import WindowKernel
 from mcusplit.ir.graph import Array
 from mcusplit.ir.graph.lut import Lut, pack_indices
 from mcusplit.ir.ops.convolution import Convolution
-from mcusplit.model.compression.lossy import is_stored_compressed
+from mcusplit.model.compression.clusterer import is_stored_compressed
 
 _Plain = TypeVar("_Plain", bound=WindowKernel)
 

@@ -16,7 +16,7 @@ from mcusplit.compiler.partition.placement import Placement, arrange, best_propo
 from mcusplit.compiler.partition.remarks import row_limit
 from mcusplit.ir.graph import Graph, Tensor, regroup_like, split
 from mcusplit.model.compression import Compressing, Target, compress_weights
-from mcusplit.model.compression.lossy import OVERHEAD_BYTES, is_stored_compressed
+from mcusplit.model.compression.clusterer import OVERHEAD_BYTES, is_stored_compressed
 from mcusplit.target.board import DEFAULT_BACKEND, Board
 
 MOST_BOARDS_ADVISED = 32

@@ -1,5 +1,6 @@
 """Clusters weights: to one width, or to the widths that fit with the least error."""
 
+from mcusplit.model.compression.clusterer import Clusterer, Target
 import bisect
 import functools
 from collections.abc import Callable, Mapping
@@ -22,10 +23,7 @@ from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
 from mcusplit.model.simplify.joining import rewire
 from mcusplit.options.choices import LutFormat
 
-# What a compressed tensor costs beside its indices and tables: records in a file, or code.
-OVERHEAD_BYTES = 256
 SENSITIVITY_BITS = 3
-Widths = Mapping[Tensor, int]
 
 
 @dataclass(frozen=True)
@@ -53,30 +51,13 @@ class Compressing:
         return self.bits is not None or self.fit
 
 
-@dataclass(frozen=True)
-class Target:
-    format: LutFormat | None
-    """None for the native kernels alone, which take one table for a whole tensor."""
-    fits: Callable[[Graph], bool] | None
-
-    def axis(self, tensor: Tensor) -> int | None:
-        return table_axis(tensor) if self.format else None
-
-    def size_bytes(self, tensor: Tensor, bits: int) -> int:
-        """At most; a table may turn out shorter."""
-        axis = self.axis(tensor)
-        count = 1 if axis is None else tensor.shape[axis]
-        entries = count * min(2**bits, tensor.elements // count)
-        return -(-tensor.elements * bits // 8) + entries * tensor.dtype.itemsize + OVERHEAD_BYTES
-
-
 def compress_weights(
     graph: Graph, options: Compressing, target: Target, meter: LossMeter | None, progress: Progress
 ) -> Graph:
     """Without a meter there is no bias correction, and nothing to measure by."""
     if options.max_accuracy_drop is not None and (meter is None or meter.labels is None):
         raise InputError("--max-accuracy-drop needs --calibration and --labels.")
-    clusterer = _Clusterer(graph, target, meter)
+    clusterer = Clusterer(graph, target, meter.inputs if meter else None)
     if options.bits is None:
         assert meter is not None
         compressed = _fit(clusterer, options, target, meter, progress)
@@ -86,7 +67,7 @@ def compress_weights(
         ]
         for done, tensor in enumerate(tensors):
             progress("Clustering", done, len(tensors))
-            clusterer.clustered(tensor, options.bits)
+            clusterer.final(tensor, options.bits)
         compressed = clusterer.graph(dict.fromkeys(tensors, options.bits))
     if meter and options.max_accuracy_drop is not None:
         drop = meter.accuracy_drop(compressed)
@@ -99,75 +80,8 @@ def compress_weights(
     return compressed
 
 
-class _Clusterer:
-    def __init__(self, graph: Graph, target: Target, meter: LossMeter | None) -> None:
-        self._graph, self._target, self._trial = graph, target, meter
-        self._operations, _ = interpret_each(graph)
-        self.clustered = functools.cache(self._cluster)
-        users: dict[Tensor, list[Layer]] = {}
-        for layer in graph.layers:
-            for tensor in layer.weights:
-                users.setdefault(tensor, []).append(layer)
-        self.tensors = [
-            t for t, layers in users.items() if all(self._may_cluster(x, t) for x in layers)
-        ]
-
-    def _may_cluster(self, layer: Layer, tensor: Tensor) -> bool:
-        assert tensor.data is not None
-        if len(tensor.shape) < 2 or not np.isfinite(tensor.data).all():
-            return False
-        if self._target.format:
-            alone = Graph("", (layer,), (), self._graph.outputs)
-            return why_not_compressible(alone, tensor, self._target.format) is None
-        return is_stored_compressed(self._operations.get(layer)) and tensor is layer.inputs[1]
-
-    def _cluster(self, tensor: Tensor, bits: int) -> Tensor:
-        assert tensor.data is not None
-        axis = self._target.axis(tensor)
-        values = cluster(tensor.data, 2**bits, axis)
-        return replace(tensor, data=values, index_bits=Lut.of(values, axis).bits_needed)
-
-    def graph(self, widths: Widths) -> Graph:
-        counterparts = {tensor: self.clustered(tensor, bits) for tensor, bits in widths.items()}
-        layers = (
-            self._corrected(layer, rewire(layer, counterparts)) for layer in self._graph.layers
-        )
-        return replace(self._graph, layers=tuple(layers))
-
-    def _corrected(self, old: Layer, new: Layer) -> Layer:
-        """The bias takes back what clustering adds to each channel on average."""
-        conv = self._operations.get(old)
-        if not (self._trial and self._trial.is_real and isinstance(conv, Convolution)):
-            return new
-        place = bias_index(old)
-        bias = old.inputs[place] if place < len(old.inputs) else None
-        if old.operator not in CHANNEL_AXES or new.inputs[1] is old.inputs[1] or bias is None:
-            return new
-        changed = interpret_each(Graph("", (new,), (), ()))[0][new]
-        assert isinstance(changed, Convolution)
-        errors = changed.weights.astype(np.float64) - conv.weights
-        drift = replace(conv, weights=errors).sums(self._trial.mean(conv.sources[0])).mean(0)
-        values = conv.finish.bias - (drift if bias.dtype.kind == "f" else np.rint(drift))
-        if bias.dtype.kind != "f":
-            values = np.clip(values, np.iinfo(bias.dtype).min, np.iinfo(bias.dtype).max)
-        name = f"{bias.name}/for/{old.outputs[0].name}"
-        corrected = replace(
-            bias, name=name, data=values.astype(bias.dtype).reshape(bias.shape), index_bits=0
-        )
-        return replace(new, inputs=(*new.inputs[:place], corrected))
-
-
-def is_stored_compressed(operation: Operation | None) -> TypeGuard[Convolution]:
-    """By the native kernels of every core. Depthwise weights are few, and sensitive."""
-    return (
-        isinstance(operation, Convolution)
-        and operation.groups == 1
-        and operation.output_channels >= 4
-    )
-
-
 def _fit(
-    clusterer: _Clusterer,
+    clusterer: Clusterer,
     options: Compressing,
     target: Target,
     meter: LossMeter,
@@ -201,7 +115,7 @@ def _fit(
 
 
 def _steps_by_harm(
-    clusterer: _Clusterer, target: Target, meter: LossMeter, progress: Progress
+    clusterer: Clusterer, target: Target, meter: LossMeter, progress: Progress
 ) -> list[tuple[Tensor, int]]:
     """Each narrows one tensor. Those that cost the least error for each byte come first."""
     steps: list[tuple[float, int, Tensor, int]] = []

@@ -9,13 +9,12 @@ import numpy as np
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.ir.graph.lut import Lut, table_axis
 from mcusplit.ir.ops import Reference
-from mcusplit.ir.ops.convolution import Convolution
+from mcusplit.model.compression.layer_inputs import LayerInputs
 from mcusplit.model.samples import Samples
 from mcusplit.model.samples.classes import predicted_class
 from mcusplit.model.samples.given import to_real
 
 ERROR_SAMPLES = 16
-MEAN_SAMPLES = 128
 
 
 @dataclass(frozen=True)
@@ -45,10 +44,14 @@ class LossMeter:
     """Compares graphs that differ from one only in their constants."""
 
     def __init__(
-        self, graph: Graph, samples: Samples, labels: Array | None, *, is_real: bool
+        self,
+        graph: Graph,
+        samples: Samples,
+        labels: Array | None,
+        inputs: LayerInputs | None = None,
     ) -> None:
-        """`is_real` is false for seeded noise, whose means say nothing about the user's data."""
-        self._graph, self.samples, self.labels, self.is_real = graph, samples, labels, is_real
+        """Seeded noise says nothing about the user's data, and so has no `inputs`."""
+        self._graph, self.samples, self.labels, self.inputs = graph, samples, labels, inputs
         # Softmax hides errors, so the scores before it are compared.
         before = {
             x.outputs[0]: x.activations[0]
@@ -61,19 +64,6 @@ class LossMeter:
 
     def _runs(self, graph: Graph, count: int | None) -> Iterator[dict[Tensor, Array]]:
         return map(Reference(graph, estimates=True).run, self.samples.first(count))
-
-    @cached_property
-    def _means(self) -> dict[Tensor, Array]:
-        operations = Reference(self._graph).operations.values()
-        totals: dict[Tensor, Array] = {
-            x.sources[0]: np.zeros(()) for x in operations if isinstance(x, Convolution)
-        }
-        for values in self._runs(self._graph, MEAN_SAMPLES):
-            totals = {t: total + values.get(t, t.data) for t, total in totals.items()}
-        return {t: total / min(self.samples.count, MEAN_SAMPLES) for t, total in totals.items()}
-
-    def mean(self, tensor: Tensor) -> Array:
-        return self._means[tensor]
 
     def _scores(self, graph: Graph) -> Array:
         runs = self._runs(graph, ERROR_SAMPLES)
@@ -117,15 +107,16 @@ class LossMeter:
 
     @staticmethod
     def weight_error(plain: Tensor, clustered: Tensor) -> float:
-        assert plain.data is not None and clustered.data is not None  # noqa: PT018
         if plain.data is clustered.data:
             return 0
-        scales, zeros = (
-            plain.quantization.broadcast(plain.data.ndim) if plain.quantization else (1.0, 0)
-        )
-        return _relative_error(
-            *((t.astype(np.float64) - zeros) * scales for t in (clustered.data, plain.data))
-        )
+        return _relative_error(_real_weights(clustered), _real_weights(plain))
+
+
+def _real_weights(tensor: Tensor) -> Array:
+    assert tensor.data is not None
+    rank = tensor.data.ndim
+    scales, zeros = tensor.quantization.broadcast(rank) if tensor.quantization else (1.0, 0)
+    return np.asarray((tensor.data.astype(np.float64) - zeros) * scales)
 
 
 def _relative_error(changed: Array, right: Array) -> float:

@@ -1,6 +1,6 @@
-"""Turns a float graph into an int8 one, whichever format it came from."""
+"""Turns a float graph into an integer one, whichever format it came from. See docs/quantising.md."""
 
-from mcusplit.model.quantization.quantizer import NeedsCalibration, is_float, quantize
-from mcusplit.model.quantization.report import QuantizationReport, measure_error
+from mcusplit.model.quantization.quantizer import is_float
+from mcusplit.model.quantization.report import QuantizationReport
 
-__all__ = ["NeedsCalibration", "QuantizationReport", "is_float", "measure_error", "quantize"]
+__all__ = ["QuantizationReport", "is_float"]

@@ -9,7 +9,7 @@ from mcusplit.ir.graph import INT8, INT32, Array, Graph, Layer, Quantization, Te
 from mcusplit.ir.ops import Reference, Unsupported, nnom
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.fixedpoint import round_half_away
-from mcusplit.model.quantization.scales import FIXED_OUTPUTS, per_tensor
+from mcusplit.model.quantization.formats import Format, fixed_output
 from mcusplit.model.quantization.weights import LARGEST_BIAS
 from mcusplit.model.samples import Samples
 from mcusplit.model.simplify.joining import rewire
@@ -43,7 +43,7 @@ def with_power_of_two_formats(graph: Graph, samples: Samples | None) -> Graph:
     convolutions = {x: each for x, each in operations.items() if isinstance(each, Convolution)}
     bits = _choose_formats(graph, convolutions, _histograms(graph, samples) if samples else {})
     counterparts = {
-        t: replace(t, quantization=per_tensor(2.0**-count)) for t, count in bits.items()
+        t: replace(t, quantization=Format(2.0**-count).quantization) for t, count in bits.items()
     }
     layers = []
     for layer in graph.layers:
@@ -125,7 +125,7 @@ def _choose_formats(
             ties.union(*layer.activations, *layer.outputs)
         elif layer.operator in ("ADD", "SUB"):
             ties.union(*layer.activations)
-    fixed = {ties[x.outputs[0]] for x in graph.layers if x.operator in FIXED_OUTPUTS}
+    fixed = {ties[x.outputs[0]] for x in graph.layers if fixed_output(x.operator)}
     sets = [members for members in ties.to_sets() if ties[next(iter(members))] not in fixed]
     bits = {ties[next(iter(members))]: _best_bits(members, histograms) for members in sets}
 

@@ -1,18 +1,21 @@
-"""What quantising cost: the error of each layer against float, and accuracy where there are labels."""
+"""What quantising or clustering cost the model. docs/commands.md lists the same keys for --json."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mcusplit.base.progress import Progress
-from mcusplit.ir.graph import FLOAT32, Array, Graph, Tensor
-from mcusplit.ir.ops import Reference
+from mcusplit.ir.graph import Graph, Layer
+from mcusplit.model.quantization.answers import runs
+from mcusplit.model.quantization.fidelity import OutputFidelity
+from mcusplit.model.quantization.ranges import felt_bounds
 from mcusplit.model.samples import Samples
-from mcusplit.model.samples.classes import predicted_class, require_labels_suit
-from mcusplit.model.samples.given import to_real, to_stored
+from mcusplit.model.samples.given import to_real
 
-# Without labels, more samples than this hardly change the figures.
-ERROR_SAMPLES = 32
+# More samples than this hardly change the layers' figures.
+ERROR_SAMPLES = 16
+Namer = Callable[[Layer], str]
+"""What the user calls the layer that this one was made from."""
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,19 @@ class LayerError:
     tensor: str
     relative_error: float
     """Root mean square of the error, over that of the float values."""
+    name: str = ""
+    added_error: float = 0
+    """How much of that its inputs did not have, on the same measure."""
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Estimates for the chosen model, each beside that for int8 throughout."""
+
+    boards: list[str]
+    milliseconds: tuple[float, float]
+    arena_bytes: tuple[int, int]
+    flash_bytes: tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -29,60 +45,69 @@ class QuantizationReport:
     layers: list[LayerError]
     float_accuracy: float | None
     int8_accuracy: float | None
+    agreement: float = 1
+    damaged: bool = False
+    outputs: list[OutputFidelity] = field(default_factory=list)
+    compared_with: str = "the float model"
+    measured_on: str = "held-out samples"
+    faults: list[str] = field(default_factory=list)
+    layers_at_fault: list[str] = field(default_factory=list)
+    advice: str = ""
+    remedies: list[str] = field(default_factory=list)
+    """What was chosen beyond int8 with the model's own inputs and outputs."""
+    cost: Cost | None = None
+    failure: str | None = None
+    """Why --min-agreement is not met."""
 
-
-def measure_error(
-    real: Graph,
-    quantized: Graph,
-    samples: Samples,
-    labels: Array | None,
-    keeps_state: bool,
-    progress: Progress,
-) -> QuantizationReport:
-    samples = samples.first(ERROR_SAMPLES if labels is None else None)
-    if labels is not None:
-        require_labels_suit(real.outputs[0], labels)
-    counterparts = {tensor.name: tensor for tensor in quantized.tensors()}
-    writers = {
-        t: x
-        for x in real.layers
-        if x.operator != "RESHAPE"
-        for t in x.outputs
-        if t.dtype == FLOAT32
-    }
-    squares = {tensor: np.zeros(2) for tensor in writers}
-    correct = np.zeros(2)
-    before, after = (
-        Reference(graph, keeps_state=keeps_state, estimates=True) for graph in (real, quantized)
-    )
-    for index, sample in enumerate(samples):
-        exact = before.run(sample)
-        pairs = zip(real.inputs, quantized.inputs, strict=True)
-        rounded = after.run(
-            {
-                counterpart: to_stored(counterpart, sample[tensor])[0]
-                for tensor, counterpart in pairs
-            }
+    @property
+    def damage(self) -> str | None:
+        if not self.damaged:
+            return None
+        blame = f" At fault: {', '.join(self.layers_at_fault)}." if self.layers_at_fault else ""
+        return (
+            f"against {self.compared_with}, on {self.samples:,} {self.measured_on}, "
+            f"{'; '.join(self.faults)}.{blame} {self.advice}"
         )
 
-        def restored(name: str, rounded: dict[Tensor, Array] = rounded) -> Array:
-            return to_real(counterparts[name], rounded[counterparts[name]])
 
-        for tensor, total in squares.items():
-            counts = np.isfinite(exact[tensor])
-            true = exact[tensor][counts].astype(np.float64)
-            total += np.square(restored(tensor.name)[counts] - true).sum(), np.square(true).sum()
-        if labels is not None:
-            runs = (real.outputs[0], exact), (counterparts[real.outputs[0].name], rounded)
-            correct += [predicted_class(t, values[t]) == labels[index] for t, values in runs]
-        progress("Measuring the error", index + 1, samples.count)
-    layers = [
-        LayerError(writers[t].operator, t.name, float(np.sqrt(error / (size or 1))))
-        for t, (error, size) in squares.items()
+def layer_errors(
+    before: Graph, after: Graph, samples: Samples, keeps_state: bool, namer: Namer
+) -> list[LayerError]:
+    """The graphs' tensors go by the same names."""
+    counterparts, felt = {tensor.name: tensor for tensor in after.tensors()}, felt_bounds(before)
+    tensors = [
+        tensor
+        for tensor in before.tensors()
+        if tensor.is_activation and tensor.elements and tensor.name in counterparts
+        if tensor.dtype.kind == "f" or tensor.quantization
     ]
-    accuracies = (
-        (None, None)
-        if labels is None
-        else (float(correct[0] / samples.count), float(correct[1] / samples.count))
-    )
-    return QuantizationReport(samples.count, layers, *accuracies)
+    squares = np.zeros((len(tensors), 2))
+    both = (runs(graph, samples.first(ERROR_SAMPLES), keeps_state) for graph in (before, after))
+    for exact, rounded in zip(*both, strict=True):
+        for tensor, total in zip(tensors, squares, strict=True):
+            counts, twin = np.isfinite(exact[tensor]), counterparts[tensor.name]
+            true, ours = (
+                to_real(t, values[t])[counts].clip(*felt.get(tensor, (None, None)))
+                for t, values in ((tensor, exact), (twin, rounded))
+            )
+            total += np.square(ours - true).sum(), np.square(true).sum()
+    errors = {t: error / (size or 1) for t, (error, size) in zip(tensors, squares, strict=True)}
+    found = []
+    for layer in (layer for layer in before.layers if layer.operator != "RESHAPE"):
+        brought = max((errors.get(tensor, 0) for tensor in layer.activations), default=0)
+        found += [
+            LayerError(
+                layer.operator,
+                tensor.name,
+                float(np.sqrt(errors[tensor])),
+                namer(layer),
+                float(np.sqrt(max(errors[tensor] - brought, 0))),
+            )
+            for tensor in layer.outputs
+            if tensor in errors
+        ]
+    return found
+
+
+def worst_layers(layers: list[LayerError], count: int) -> list[LayerError]:
+    return sorted(layers, key=lambda layer: -layer.added_error)[:count]

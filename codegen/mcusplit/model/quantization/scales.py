@@ -1,11 +1,9 @@
-"""Chooses a scale and zero point for every float activation."""
+"""Chooses a format for every float activation."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
-import numpy as np
-
-from mcusplit.ir.graph import FLOAT32, Graph, Layer, Quantization, Tensor
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, DType, Graph, Layer, Tensor
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.movement import Copy, Gather, Reshape
@@ -13,44 +11,25 @@ from mcusplit.ir.ops.normalization import Normalization
 from mcusplit.ir.ops.pooling import Pool
 from mcusplit.ir.ops.recurrent import Lstm
 from mcusplit.ir.ops.resize import Resize
-from mcusplit.model.quantization.calibration import Calibration, Range, finite_range
+from mcusplit.model.quantization.formats import Format, Range, covering, finite_range, fixed_output
 from mcusplit.model.quantization.trained import Trained
 
-SMALLEST_SCALE = 1e-9
 # TFLM's softmax takes no scale below 2^-26, and an untrained network's logits can be that small.
 SMALLEST_LOGIT_RANGE = 255 * 2.0**-24
-# TFLM adds with 20 spare bits, and takes no output scale that is finer than those.
-SMALLEST_SUM_SHARE = 2.0**-17
+# TFLM adds with 20 spare bits, or 15 in int16, and takes no output scale that is finer than those.
+SMALLEST_SUM_SHARES = {INT8: 2.0**-17, INT16: 2.0**-11}
+# One bit in sixteen goes to values that calibration did not see.
+INT16_HEADROOM = 2
 _SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
 _KEEP_THE_SCALE = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "RELU6")
 
 
 class NeedsCalibration(Exception):
-    """Training did not give every tensor a scale."""
+    """Training did not give this tensor a scale."""
 
-
-def per_tensor(scale: float, zero_point: int = 0) -> Quantization:
-    return Quantization(np.array([scale], np.float32), np.array([zero_point], np.int64))
-
-
-FIXED_OUTPUTS = {
-    "L2_NORMALIZATION": per_tensor(1 / 128),
-    "LOGISTIC": per_tensor(1 / 256, -128),
-    "LOG_SOFTMAX": per_tensor(1 / 16, 127),
-    "SOFTMAX": per_tensor(1 / 256, -128),
-    "TANH": per_tensor(1 / 128),
-}
-
-
-def covering(bounds: Range) -> Quantization:
-    low, high = bounds
-    scale = max((high - low) / 255, SMALLEST_SCALE) if high > low else 1 / 255
-    return per_tensor(scale, int(np.clip(round(-128 - low / scale), -128, 127)))
-
-
-def range_of(quantization: Quantization) -> Range:
-    scale, zero_point = float(quantization.scales[0]), int(quantization.zero_points[0])
-    return (-128 - zero_point) * scale, (127 - zero_point) * scale
+    def __init__(self, tensor: Tensor) -> None:
+        super().__init__(tensor.name)
+        self.tensor = tensor
 
 
 def sharing_a_scale(layer: Layer, operation: Operation) -> list[Tensor]:
@@ -65,61 +44,75 @@ def sharing_a_scale(layer: Layer, operation: Operation) -> list[Tensor]:
     return []
 
 
-def choose_scales(
-    graph: Graph,
-    operations: Mapping[Layer, Operation],
-    trained: Trained,
-    calibration: Calibration | None,
-) -> dict[Tensor, Quantization]:
+def scale_classes(
+    graph: Graph, operations: Mapping[Layer, Operation], trained: Trained
+) -> list[list[Tensor]]:
+    """The float variables in run order, gathered where they must share a format."""
     from networkx.utils import UnionFind
 
-    ties = UnionFind(t for t in graph.tensors() if t.dtype == FLOAT32 and t.data is None)
-    seen = (
-        {tensor: [bounds] for tensor, bounds in calibration.ranges.items()} if calibration else {}
-    )
+    variables = [t for t in graph.tensors() if t.dtype == FLOAT32 and t.data is None]
+    ties = UnionFind(variables)
     for layer, operation in operations.items():
-        tied = [] if layer in trained.roundings else sharing_a_scale(layer, operation)
-        if variables := [tensor for tensor in tied if tensor.data is None]:
-            ties.union(*variables)
-            if isinstance(operation, Copy | Gather):
-                seen.setdefault(variables[0], []).extend(
-                    finite_range(t.data) for t in tied if t.data is not None
-                )
-        if isinstance(operation, Normalization) and layer.operator in _SOFTMAXES:
-            least = SMALLEST_LOGIT_RANGE / (operation.beta or 1)
-            ranges = seen.get(operation.sources[0], [])
-            if any(0 < high - low < least for low, high in ranges):
-                ranges.append((0, least))
-        if layer.operator in ("ADD", "SUB") and (ranges := seen.get(operation.output, [])):
-            _leave_room_for_terms(ranges, operation, seen)
-    for layer, first in _repeats(operations) if not trained.scales else ():
+        if layer not in trained.roundings:
+            ties.union(*(t for t in sharing_a_scale(layer, operation) if t.data is None))
+    for layer, first in _repeats(operations) if not trained.formats else ():
         ties.union(operations[first].sources[0], operations[layer].sources[0])
         ties.union(first.outputs[0], layer.outputs[0])
-
-    given = {ties[tensor]: scale for tensor, scale in trained.scales.items()}
+    given = {ties[tensor]: format for tensor, format in trained.formats.items()}
     for layer in (layer for layer, may_share in trained.roundings.items() if may_share):
         sides = [ties[tensor] for tensor in (*layer.activations, *layer.outputs)]
-        found = [given[side] for side in sides if side in given]
-        if len(set(map(range_of, found))) == 1:
+        found = {given[side] for side in sides if side in given}
+        if len(found) == 1:
             ties.union(*sides)
-            given[ties[sides[0]]] = found[0]
+            given[ties[sides[0]]] = found.pop()
+    classes: dict[Tensor, list[Tensor]] = {}
+    for tensor in variables:
+        classes.setdefault(ties[tensor], []).append(tensor)
+    return list(classes.values())
 
-    fixed = {
-        x.outputs[0]: FIXED_OUTPUTS[x.operator] for x in graph.layers if x.operator in FIXED_OUTPUTS
-    }
-    scales: dict[Tensor, Quantization] = {}
-    for members in ties.to_sets():
-        ranges = [bounds for tensor in members for bounds in seen.get(tensor, [])]
-        required = [fixed[tensor] for tensor in members if tensor in fixed]
-        chosen = given.get(ties[next(iter(members))])
-        if chosen is None and calibration is None and not required:
-            raise NeedsCalibration
-        scales |= dict.fromkeys(members, chosen or _choose(required, ranges))
-    return scales
+
+def choose_formats(
+    operations: Mapping[Layer, Operation],
+    classes: list[list[Tensor]],
+    trained: Trained,
+    ranges: Mapping[Tensor, Range],
+    wide: Collection[Tensor],
+) -> dict[Tensor, Format]:
+    """`wide` holds whole classes, which become int16."""
+    seen = {tensor: [bounds] for tensor, bounds in ranges.items()}
+    fixed = {}
+    for layer, operation in operations.items():
+        dtype = INT16 if operation.output in wide else INT8
+        tied = sharing_a_scale(layer, operation)
+        variable = next((tensor for tensor in tied if tensor.data is None), None)
+        if isinstance(operation, Copy | Gather) and variable:
+            constants = [finite_range(t.data) for t in tied if t.data is not None]
+            if variable in seen or not any(t.is_activation for t in tied[:-1]):
+                seen.setdefault(variable, []).extend(constants)
+        if isinstance(operation, Normalization) and layer.operator in _SOFTMAXES:
+            least = SMALLEST_LOGIT_RANGE / (operation.beta or 1)
+            logits = seen.get(operation.sources[0], [])
+            if any(0 < high - low < least for low, high in logits):
+                logits.append((0, least))
+        if layer.operator in ("ADD", "SUB") and (sums := seen.get(operation.output, [])):
+            is_wide = any(tensor in wide for tensor in (*operation.sources, operation.output))
+            _leave_room_for_terms(sums, operation, seen, INT16 if is_wide else INT8)
+        if format := fixed_output(layer.operator, dtype):
+            fixed[operation.output] = format
+    formats: dict[Tensor, Format] = {}
+    for members in classes:
+        bounds = [each for tensor in members for each in seen.get(tensor, [])]
+        required = {fixed[tensor] for tensor in members if tensor in fixed}
+        chosen = next((trained.formats[t] for t in reversed(members) if t in trained.formats), None)
+        if not (chosen or required or bounds):
+            raise NeedsCalibration(members[0])
+        dtype = INT16 if members[0] in wide else INT8
+        formats |= dict.fromkeys(members, chosen or _choose(required, bounds, dtype))
+    return formats
 
 
 def _leave_room_for_terms(
-    ranges: list[Range], operation: Operation, seen: Mapping[Tensor, list[Range]]
+    ranges: list[Range], operation: Operation, seen: Mapping[Tensor, list[Range]], dtype: DType
 ) -> None:
     """Widens the range of a sum whose terms all but cancel."""
     terms = [
@@ -127,8 +120,8 @@ def _leave_room_for_terms(
         for t in operation.sources
         for bounds in (seen.get(t, []) if t.data is None else [finite_range(t.data)])
     ]
-    least = SMALLEST_SUM_SHARE * max((high - low or 1 for low, high in terms), default=0)
-    if all(255 * covering(bounds).scales[0] < least for bounds in ranges):
+    least = SMALLEST_SUM_SHARES[dtype] * max((high - low or 1 for low, high in terms), default=0)
+    if all(255 * covering(bounds).scale < least for bounds in ranges):
         ranges.append((0, least))
 
 
@@ -144,10 +137,12 @@ def _repeats(operations: Mapping[Layer, Operation]) -> list[tuple[Layer, Layer]]
     return [(layer, firsts[layer.inputs[1]]) for layer in steps if uses[layer.inputs[1]] > 2]
 
 
-def _choose(fixed: list[Quantization], seen: list[Range]) -> Quantization:
-    if len(set(map(range_of, fixed))) == 1:
-        (low, high), step = range_of(fixed[0]), float(fixed[0].scales[0])
-        if all(low <= least and most <= high + step for least, most in seen):
-            return fixed[0]
-    lows, highs = zip(*seen, *map(range_of, fixed), strict=True)
-    return covering((min(lows), max(highs)))
+def _choose(fixed: set[Format], seen: list[Range], dtype: DType) -> Format:
+    if len(fixed) == 1:
+        (format,) = fixed
+        low, high = format.range
+        if all(low <= least and most <= high + format.scale for least, most in seen):
+            return format
+    lows, highs = zip(*seen, *(format.range for format in fixed), strict=True)
+    room = INT16_HEADROOM if dtype == INT16 else 1
+    return covering((room * min(lows), room * max(highs)), dtype)

@@ -3,20 +3,28 @@
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from mcusplit.ir.graph import FLOAT32, Graph, Layer, Quantization, Tensor
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, UINT8, Graph, Layer, Tensor
+from mcusplit.model.quantization.formats import Format
 from mcusplit.model.simplify.joining import rename, rewire
-from mcusplit.model.simplify.weights import as_int8
 
 
 @dataclass(frozen=True)
 class Trained:
-    scales: dict[Tensor, Quantization] = field(default_factory=dict)
+    formats: dict[Tensor, Format] = field(default_factory=dict)
     roundings: dict[Layer, bool] = field(default_factory=dict)
     """The reshapes that stand for the pairs, each with whether its two sides may share a scale.
 
     Where they end up not sharing one, the reshape becomes a QUANTIZE. A pair also clamps, and
     exporters drop a ReLU for that, so a trained scale must never be widened.
     """
+
+
+def _format_of(tensor: Tensor) -> Format | None:
+    if tensor.quantization is None:
+        return None
+    if tensor.dtype == UINT8:
+        return Format(tensor.scale, tensor.zero_point - 128)
+    return Format.of(tensor) if tensor.dtype in (INT8, INT16) else None
 
 
 def without_rounding(graph: Graph) -> tuple[Graph, Trained]:
@@ -26,15 +34,15 @@ def without_rounding(graph: Graph) -> tuple[Graph, Trained]:
             *(t for x in graph.layers if x.operator != "QUANTIZE" for t in x.activations),
         ]
     )
-    scales: dict[Tensor, Quantization] = {}
+    formats: dict[Tensor, Format] = {}
     real: dict[Tensor, Tensor] = {}
     layers, before, after = [], {}, {}
     for layer in graph.layers:
         source, output = (*layer.activations, None)[0], (*layer.outputs, None)[0]
         rounds = layer.operator == "QUANTIZE" and source and source.dtype == FLOAT32
-        if source and output and rounds and (scale := as_int8(output)):
+        if source and output and rounds and (format := _format_of(output)):
             real[output] = Tensor(output.name, output.shape, FLOAT32)
-            scales[real[output]] = scale
+            formats[real[output]] = format
             layers.append(rewire(replace(rename(source, output), number=layer.number), real))
             before[layers[-1]] = not readers[source]  # Other readers need the values unclamped.
         elif source and output and layer.operator == "DEQUANTIZE" and source in real:
@@ -46,4 +54,4 @@ def without_rounding(graph: Graph) -> tuple[Graph, Trained]:
         t in real for t in (*graph.outputs, *(t for layer in layers for t in layer.activations))
     ):
         return graph, Trained()  # Integer layers read these, so the pairs are real.
-    return replace(graph, layers=tuple(layers)), Trained(scales, before | after)
+    return replace(graph, layers=tuple(layers)), Trained(formats, before | after)

@@ -50,6 +50,10 @@ class Samples:
         count = min(self.count, count or self.count)
         return Samples(count, self.make, self.paths[:count])
 
+    def chosen(self, indices: Sequence[int] | Array) -> "Samples":
+        paths = [self.paths[index] for index in indices] if self.paths else ()
+        return Samples(len(indices), lambda place: self.make(int(indices[place])), paths)
+
 
 def load_samples(
     graph: Graph, data: Data, format: SampleFormat | None = None, *, used: int | None = None

@@ -78,7 +78,7 @@ def _converted_constant(layer: Layer) -> Tensor | None:
 def to_steps(values: Array, quantization: Quantization, dtype: DType) -> Array:
     scales, zero_points = quantization.broadcast(values.ndim)
     with np.errstate(all="ignore"):
-        steps = round_half_away(np.clip(np.nan_to_num(values / scales), -999, 999)) + zero_points
+        steps = round_half_away(np.clip(np.nan_to_num(values / scales), -1e6, 1e6)) + zero_points
     return np.asarray(np.clip(steps, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
 
 

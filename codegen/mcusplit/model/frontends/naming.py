@@ -1,0 +1,35 @@
+"""Finds the user's own layer behind a converted one, by the names that converters leave behind."""
+
+import re
+from collections.abc import Iterator
+
+from mcusplit.ir.graph import Graph, Layer
+
+
+class LayerNamer:
+    def __init__(self, outline: Graph) -> None:
+        self._by_name = {t.name: layer for layer in outline.layers for t in layer.outputs}
+        self._by_name |= {layer.name: layer for layer in outline.layers if layer.name}
+
+    def __call__(self, layer: Layer) -> str:
+        tensors = [*layer.outputs, *layer.weights]
+        found = [own for tensor in tensors for own in self._mentioned(tensor.name)]
+        # A fused layer mentions its activation too, and at times a stranger that shares a constant.
+        sizes = {tensor.elements for tensor in layer.weights[:1]}
+        alike = (own for own in found if any(t.elements in sizes for t in own.weights))
+        own = next(alike, found[0] if found else None)
+        if own is None:
+            return repr(layer.outputs[0].name)
+        return f"{own.name or own.outputs[0].name!r} (layer {own.number})"
+
+    def _mentioned(self, text: str) -> Iterator[Layer]:
+        for piece in dict.fromkeys([text, *text.split(";")]):
+            steps = piece.split("/")
+            spans = [
+                "/".join(steps[start:end])
+                for start in range(len(steps))
+                for end in range(len(steps), start, -1)
+            ]
+            spans += [re.sub(r"_\d+$", "", span) for span in spans]  # TensorFlow numbers repeats.
+            if known := next((span for span in spans if span in self._by_name), None):
+                yield self._by_name[known]
