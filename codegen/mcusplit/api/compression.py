@@ -1,6 +1,5 @@
 """The function that writes a compressed file."""
 
-from mcusplit.model.quantization import QuantizationReport
 import contextlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,6 +25,7 @@ from mcusplit.model.compression import (
 from mcusplit.model.frontends.tflite import read_tflite, write_tflite
 from mcusplit.model.frontends.tflite.compressed import why_not_compressible
 from mcusplit.model.frontends.tflite.reader import read_tensor_names
+from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.options.choices import LutFormat
 from mcusplit.options.declaration import PathName, with_defaults
 from mcusplit.options.verbs import CompressOptions
@@ -41,7 +41,7 @@ class Compressed:
 
     @property
     def ok(self) -> bool:
-        return not (self.quantization and self.quantization.failure)
+        return not falls_short(self.quantization)
 
 
 @documented(CompressOptions)
@@ -87,7 +87,11 @@ def compress(
         fits = fit_test(job, converted, known, lambda graph: len(write_tflite(graph, lut=format)))
         converted = compress_and_measure(job, converted, Target(format, fits), progress)
         assert converted.compression is not None
-        graph, report, verdict = converted.model.graph, converted.compression, converted.quantization
+        graph, report, verdict = (
+            converted.model.graph,
+            converted.compression,
+            converted.quantization,
+        )
     _require_format_suits(graph, format)
     content, expanded = write_tflite(graph, lut=format), write_tflite(graph)
     require_same_outputs(content, expanded)

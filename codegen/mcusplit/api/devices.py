@@ -150,10 +150,8 @@ def run(
             verifier, uploads = approval
             build_devices(folder, verifier.rig.running, progress)
         upload_all(folder, uploads, progress)
-        junit.result = replace(
-            verifier.run(folder, progress, was_flashed=bool(uploads)),
-            quantization=compiled.converted.quantization,
-            compression=compiled.converted.compression,
+        junit.result = verifier.run(
+            folder, progress, was_flashed=bool(uploads), converted=compiled.converted
         )
         assert page.subject is not None
         page.subject = replace(page.subject, verification=junit.result)

@@ -30,7 +30,7 @@ from mcusplit.ir.graph import Array
 from mcusplit.ir.ops import interpret_all
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.conversion import Converted
-from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.model.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
 from mcusplit.model.samples.seeded import plain_samples
 from mcusplit.options.choices import LibraryForm
@@ -53,7 +53,7 @@ class Written:
 
     @property
     def ok(self) -> bool:
-        return all(check.ok for check in self.checks)
+        return all(check.ok for check in self.checks) and not falls_short(self.quantization)
 
 
 @documented(ModelOptions)
@@ -84,7 +84,7 @@ def analyze(
         converted, placement, problem = None, None, None
         has_data = options.get("calibration") is not None or options.get("labels") is not None
         try:
-            if known or has_data or job.compressing.is_asked:
+            if known or has_data or job.calibrating.asks_for_more or job.compressing.is_asked:
                 converted = compress_for_boards(job, job.convert(progress, known), known, progress)
                 placement = job.place(converted, known) if known else None
             if placement:

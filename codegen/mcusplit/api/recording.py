@@ -25,6 +25,7 @@ from mcusplit.compiler.compressing import compress_for_boards
 from mcusplit.compiler.job import Job
 from mcusplit.compiler.pipeline import Caller, writing_project
 from mcusplit.device.verification import Cases, Tolerance
+from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.options.declaration import PathName, declared, with_defaults
 from mcusplit.options.models import PlanOptions
 from mcusplit.options.verbs import RecordOptions, SelftestOptions
@@ -39,6 +40,11 @@ class Recorded:
     tensors: int
     fingerprint: str
     reference: str
+    quantization: QuantizationReport | None = None
+
+    @property
+    def ok(self) -> bool:
+        return not falls_short(self.quantization)
 
 
 @documented(RecordOptions)
@@ -55,6 +61,7 @@ def record(
     is_planning = bool(boards or options.keys() & declared(PlanOptions).keys())
     options = with_defaults(options, RecordOptions)
     require_apart([output], input_files(model, boards, options))
+    converted = None
     with contextlib.ExitStack() as stack:
         if isinstance(model, str | os.PathLike) and Path(model, PLAN_FILE).is_file():
             if is_planning:
@@ -67,7 +74,8 @@ def record(
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             caller = Caller(progress, lambda _: None)
             with writing_project(model, boards, scratch, options, caller) as (compiled, _):
-                cases = cases_for(compiled.converted.model, compiled.project.plan, options, stack)
+                converted = compiled.converted
+                cases = cases_for(converted.model, compiled.project.plan, options, stack)
         else:
             if options["backend"] != DEFAULT_BACKEND:
                 raise InputError("A back end may change the right answers. Give its --board too.")
@@ -83,7 +91,12 @@ def record(
     graph = cases.model.graph
     tensors = len(graph.inputs) + sum(len(layer.outputs) for layer in graph.layers)
     return Recorded(
-        Path(output), cases.samples.count, tensors, cases.subject.fingerprint, reference
+        Path(output),
+        cases.samples.count,
+        tensors,
+        cases.subject.fingerprint,
+        reference,
+        converted.quantization if converted else None,
     )
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 
 from mcusplit.base.errors import InputError
-from mcusplit.base.progress import no_progress
+from mcusplit.base.progress import no_progress, notice
 from mcusplit.ir.graph import Array, Graph, Layer, all_cuts, regroup, split
 from mcusplit.ir.graph.grouping import balanced_cuts, branch_segments
 from mcusplit.model.calibrating import Calibrating
@@ -17,6 +17,7 @@ from mcusplit.model.conversion import Demands, convert, relative_difference
 from mcusplit.model.cutting import Grouped, Grouping
 from mcusplit.model.frontends.source import Runner
 from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.quantization.wording import warnings
 from mcusplit.model.samples import Data
 from mcusplit.model.samples.seeded import plain_samples
 
@@ -210,6 +211,8 @@ class Partition(Grouped):
         converted = convert(
             self._source, self._grouping, Calibrating(calibration), Demands(), no_progress
         )
+        for warning in warnings(converted.quantization):
+            notice(warning)
         return [
             saver(segment, write_tflite(group))
             for segment, group in zip(self.segments, converted.groups, strict=True)

@@ -15,8 +15,10 @@ from mcusplit.base.errors import InputError, McusplitError
 from mcusplit.base.npz import write_npz
 from mcusplit.base.progress import Progress
 from mcusplit.device.verification import Tolerance, Verification, Workload, run_workload
-from mcusplit.device.verification.results import Limit
+from mcusplit.device.verification.results import AGREEMENT, Limit
+from mcusplit.model.conversion import Converted
 from mcusplit.model.frontends import Model
+from mcusplit.model.quantization import QuantizationReport
 from mcusplit.model.samples import load_labels
 from mcusplit.model.samples.classes import require_labels_suit
 from mcusplit.options.devices import VerifyOptions
@@ -52,7 +54,14 @@ class Verifier:
         )
         return Verifier(rig, workload, options, outputs_path)
 
-    def run(self, folder: Path, progress: Progress, *, was_flashed: bool = False) -> Verification:
+    def run(
+        self,
+        folder: Path,
+        progress: Progress,
+        *,
+        was_flashed: bool = False,
+        converted: Converted | None = None,
+    ) -> Verification:
         """What ends it early carries the results so far, as its `result`."""
         options = self.options
         diagnosis = Diagnosis(
@@ -68,7 +77,12 @@ class Verifier:
         with self.rig.connect(folder, was_flashed=was_flashed) as sessions:
             diagnosis.note_builds(sessions)
             result, stop = run_workload(folder, self.workload, sessions, progress)
+        result = replace(result, damage=self.rig.plan.damage)
         limits = list(_limits(result, options)) if result.samples else []
+        if converted:
+            report = converted.quantization
+            result = replace(result, quantization=report, compression=converted.compression)
+            limits += _agreement_limit(report)
         result = replace(result, ok=result.ok and all(each.ok for each in limits), limits=limits)
         try:
             if self.outputs_path and result.samples:
@@ -114,3 +128,10 @@ def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
             result.accuracy.share >= least,
             f"The accuracy is {result.accuracy.share:.2%}; the least allowed is {least:.2%}.",
         )
+
+
+def _agreement_limit(report: QuantizationReport | None) -> list[Limit]:
+    if report is None or report.least_agreement is None:
+        return []
+    held = f"The agreement is {report.agreement:.1%}; the least allowed is {report.least_agreement:.1%}."
+    return [Limit(AGREEMENT, report.failure is None, report.failure or held)]

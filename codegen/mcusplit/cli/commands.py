@@ -19,6 +19,7 @@ from mcusplit.options.devices import BuildOptions, VerifyOptions
 if TYPE_CHECKING:
     from mcusplit.cli.terminal import Terminal
     from mcusplit.device.verification import Verification
+    from mcusplit.model.quantization import QuantizationReport
 
 INTERRUPTED_STATUS = 130
 
@@ -30,7 +31,7 @@ def mcusplit() -> None:
     the right bytes. Start with `mcusplit demo`.
 
     \b
-    Exit status: 0 done; 1 outputs differ or a device failed;
+    Exit status: 0 done; 1 outputs differ, a limit is missed or a device failed;
     2 input refused or does not fit; 3 a tool is missing.
     """
 
@@ -90,14 +91,26 @@ def _report_line(arguments: dict[str, Any]) -> list[str]:
     return [f"The report is in {arguments['report']}."] if arguments.get("report") else []
 
 
+def _warnings(report: "QuantizationReport | None") -> list[str]:
+    from mcusplit.model.quantization.wording import warnings
+
+    return warnings(report)
+
+
 def _analyze(terminal: "Terminal", **arguments: Any) -> int:
     from mcusplit.cli import tables
+    from mcusplit.model.quantization import falls_short
 
     analysis = api.analyze(**arguments, progress=terminal.progress)
-    terminal.show(analysis, *tables.analysis(analysis), *_report_line(arguments))
+    terminal.show(
+        analysis,
+        *tables.analysis(analysis),
+        *_report_line(arguments),
+        *_warnings(analysis.quantization),
+    )
     if analysis.problem:
         raise InputError(analysis.problem)
-    return 0
+    return int(falls_short(analysis.quantization))
 
 
 @command
@@ -147,7 +160,10 @@ def split(
     )
     written = api.split(path, folder, **arguments, progress=terminal.progress)
     terminal.show(
-        tables.written_json(written, folder), *tables.written(written), f"Wrote {folder}."
+        tables.written_json(written, folder),
+        *tables.written(written),
+        f"Wrote {folder}.",
+        *_warnings(written.quantization),
     )
     return int(not written.ok)
 
@@ -170,11 +186,13 @@ def compress(
     output = output or path.resolve().with_name(f"{path.resolve().stem}.compressed.tflite")
     result = api.compress(path, output, **arguments, progress=terminal.progress)
     terminal.show(
-        {"ok": True, **vars(result)},
+        {"ok": result.ok, **vars(result)},
         *tables.compression(result.compression),
+        *tables.quantization(result.quantization),
         f"Wrote {output}: {result.file_bytes:,} bytes, from {result.plain_file_bytes:,}.",
+        *_warnings(result.quantization),
     )
-    return 0
+    return int(not result.ok)
 
 
 @command
@@ -194,8 +212,9 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
         f"Wrote {folder}. Its README.md says how to use it."
         if written.plan.library
         else f"Wrote {folder}. Next: mcusplit build {as_argument(folder)}",
+        *_warnings(written.quantization),
     )
-    return 0
+    return int(not written.ok)
 
 
 @command
@@ -235,6 +254,7 @@ def _verify(
     terminal: "Terminal", verb: Callable[[], "Verification"], folder: Path | None = None, *more: str
 ) -> int:
     from mcusplit.cli import verdicts
+    from mcusplit.device.verification.wording import model_warnings
 
     def show(result: "Verification") -> None:
         terminal.show(
@@ -242,6 +262,7 @@ def _verify(
             *verdicts.verification(result),
             *([f"The project is in {folder}."] if folder else []),
             *more,
+            *model_warnings(result),
         )
 
     try:
@@ -295,11 +316,12 @@ def record(
     output = output or Path(f"{model.resolve().stem}.golden.npz")
     result = api.record(model, output, **given, progress=terminal.progress)
     terminal.show(
-        {"ok": True, **vars(result)},
+        {"ok": result.ok, **vars(result)},
         f"Wrote {output}: {result.tensors:,} tensors for each of {result.samples:,} samples. "
         f"Next: mcusplit verify DIR --golden {as_argument(output)}",
+        *_warnings(result.quantization),
     )
-    return 0
+    return int(not result.ok)
 
 
 @command

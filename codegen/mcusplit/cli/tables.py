@@ -15,11 +15,14 @@ from mcusplit.device.building import Image
 from mcusplit.device.verification.wording import reference_name
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.quantization.report import worst_layers
+from mcusplit.model.quantization.wording import findings
 from mcusplit.target.board import Board
 from mcusplit.target.plan import Plan
 
 NAME_WIDTH = 32
 CUTS_RANKED = 8
+WORST_SHOWN = 5
 Parts = list[Table | str]
 
 
@@ -68,7 +71,7 @@ def analysis(result: Analysis) -> Parts:
     elements = {cut.after: cut.elements for cut in result.cuts}
     if ranked := [f"{after} ({elements[after]:,})" for after in result.ranking[:CUTS_RANKED]]:
         parts.append(f"Smallest cuts, with the elements that cross: {', '.join(ranked)}.")
-    parts += [*quantization(result.quantization), *compression(result.compression)]
+    parts += [*compression(result.compression), *quantization(result.quantization)]
     if result.fits is None:
         parts += [
             f"Layer {x.number} ({x.operator}) {x.unsupported}." for x in layers if x.unsupported
@@ -116,19 +119,17 @@ def analysis(result: Analysis) -> Parts:
 def quantization(report: QuantizationReport | None) -> Parts:
     if report is None:
         return []
-    rows = (
-        (layer.operator, layer.tensor[-NAME_WIDTH:], f"{layer.relative_error:.1%}")
-        for layer in report.layers
-    )
-    parts: Parts = [
-        table(["int8 layer", "tensor", "error"], rows),
-        f"The error is against float, as a root mean square over {report.samples} calibration samples.",
-    ]
-    if report.float_accuracy is not None:
-        parts.append(
-            f"Accuracy on them: {report.float_accuracy:.2%} in float, {report.int8_accuracy:.2%} in int8."
+    rows = [
+        (
+            x.name or x.tensor[-NAME_WIDTH:],
+            x.operator,
+            f"{x.added_error:.1%}",
+            f"{x.relative_error:.1%}",
         )
-    return parts
+        for x in worst_layers(report.layers, WORST_SHOWN)
+    ]
+    worst = table(["worst layers", "operator", "error added", "error so far"], rows)
+    return [*([worst] if rows else []), *findings(report)]
 
 
 def compression(report: CompressionReport | None) -> Parts:
@@ -142,23 +143,14 @@ def compression(report: CompressionReport | None) -> Parts:
             t.plain_bytes - t.stored_bytes,
             f"{t.relative_error:.1%}",
         )
-        for t in report.tensors
+        for t in sorted(report.tensors, key=lambda t: -t.relative_error)[:WORST_SHOWN]
     )
-    parts: Parts = [
+    more = len(report.tensors) - WORST_SHOWN
+    return [
         table(["compressed tensor", "bits", "bytes", "saved", "error"], rows),
+        *([f"Those have the largest errors; --json lists {more:,} more."] if more > 0 else []),
         f"The weights take {report.stored_bytes:,} bytes, from {report.plain_bytes:,}.",
     ]
-    if report.top_agreement is not None:
-        parts.append(
-            f"On {report.samples:,} samples, the largest output is the same in "
-            f"{report.top_agreement:.1%}. "
-            f"The outputs before softmax are off by {report.output_error:.1%} (root mean square)."
-        )
-    if report.accuracy_before is not None:
-        parts.append(
-            f"Accuracy on them: {report.accuracy_before:.2%} before, {report.accuracy_after:.2%} after."
-        )
-    return parts
 
 
 def written(result: Written) -> Parts:
@@ -168,8 +160,8 @@ def written(result: Written) -> Parts:
         for check in result.checks
     ]
     parts: Parts = [
-        *quantization(result.quantization),
         *compression(result.compression),
+        *quantization(result.quantization),
         _groups(result.plan),
         *verdicts,
         *map(_library_run, result.runs),

@@ -68,8 +68,8 @@ def verification(result: Verification) -> Parts:
         for device in result.devices
     )
     return [
-        *quantization(result.quantization),
         *compression(result.compression),
+        *quantization(result.quantization),
         *(part for device in result.devices for part in _profile(device)),
         *_accuracy(result.accuracy),
         table(["device", "groups", "flash", "RAM", "arena", "speed", "verdict"], rows),

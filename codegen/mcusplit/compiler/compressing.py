@@ -8,27 +8,23 @@ from mcusplit.base.progress import Progress, note_unused, notice
 from mcusplit.compiler.job import Job
 from mcusplit.compiler.partition import place
 from mcusplit.ir.graph import Graph, regroup_like
+from mcusplit.ir.graph.lut import MAX_INDEX_BITS
 from mcusplit.ir.ops.registry import interpret_each
+from mcusplit.model.calibrating import CalibrationData
 from mcusplit.model.compression import (
-    CompressionReport,
+    Compressing,
     Target,
     compress_weights,
     describe_compression,
 )
+from mcusplit.model.compression.layer_inputs import observe_inputs
 from mcusplit.model.compression.report import LossMeter
 from mcusplit.model.conversion import Converted
-from mcusplit.ir.graph.lut import MAX_INDEX_BITS
-from mcusplit.model.calibrating import NOISE, CalibrationData
-from mcusplit.model.compression import Compressing
-from mcusplit.model.compression.layer_inputs import observe_inputs
-from mcusplit.model.frontends.naming import LayerNamer
-from mcusplit.model.quantization import QuantizationReport
-from mcusplit.model.quantization.fidelity import Yardstick
-from mcusplit.model.quantization.interface import Form
-from mcusplit.model.quantization.verdict import Judge
-from mcusplit.model.samples import Samples
 from mcusplit.model.frontends import Model
-from mcusplit.model.samples import load_labels, seeded_samples
+from mcusplit.model.frontends.naming import LayerNamer
+from mcusplit.model.judging import after_step, judge_against
+from mcusplit.model.quantization.verdict import Judge
+from mcusplit.model.samples import seeded_samples
 from mcusplit.target.board import Board, runtime_of
 
 SEEDED_SAMPLES = 8
@@ -93,8 +89,13 @@ def compress_and_measure(
         )
     verdict = converted.quantization
     if meter:
-        judge = converted.judge or _judge_of(job, converted, data, meter.samples, progress)
-        verdict = _verdict(job, converted, graph, judge, target, meter)
+        namer = LayerNamer(job.source.outline)
+        judge = converted.judge or judge_against(
+            plain, data, keeps_state, namer, options.min_agreement, progress
+        )
+        verdict = after_step(judge, graph, verdict, "clustering")
+        if verdict.needs_advice and not verdict.advice:
+            verdict = replace(verdict, advice=_advice(job.compressing, plain, judge, target, meter))
     return replace(
         converted,
         model=Model(graph, graph),
@@ -104,45 +105,14 @@ def compress_and_measure(
     )
 
 
-def _judge_of(
-    job: Job, converted: Converted, data: CalibrationData | None, noise: Samples, progress: Progress
-) -> Judge:
-    """For a model that was not quantised here, and so is its own measure."""
-    plain, keeps_state = converted.model.graph, converted.state == "keep"
-    samples, labels = (data.judging, data.judging_labels) if data else (noise, None)
-    return Judge(
-        Yardstick(plain, samples, keeps_state, labels),
-        Form.of(plain),
-        LayerNamer(job.source.outline),
-        "the model before clustering",
-        data.measured_on if data else NOISE,
-        job.calibrating.min_agreement,
-        progress,
-    )
-
-
-def _verdict(
-    job: Job, converted: Converted, graph: Graph, judge: Judge, target: Target, meter: LossMeter
-) -> QuantizationReport:
-    report, before = judge.report(graph), converted.quantization
-    report = replace(report, remedies=before.remedies if before else [])
-    if not (report.damaged or report.failure):
-        return report
-    if before and (before.damaged or before.failure):
-        advice = f"That is so before clustering too. Without it: {before.advice}"
-        return replace(report, layers_at_fault=before.layers_at_fault, advice=advice)
-    if judge.measured_on == NOISE:
-        return replace(
-            report, advice="Give --calibration typical inputs, to cluster and to judge by."
-        )
-    plain, asked = converted.model.graph, job.compressing
+def _advice(
+    asked: Compressing, plain: Graph, judge: Judge, target: Target, meter: LossMeter
+) -> str:
     for bits in range((asked.bits or MAX_INDEX_BITS) + 1, MAX_INDEX_BITS + 1):
         wider = compress_weights(plain, Compressing(bits), target, meter, judge.progress)
         if wider.compressed_tensors() and judge.is_sound(fidelity := judge.measure(wider)):
-            advice = f"--bits {bits} repairs it: {fidelity.agreement:.1%} agreement."
-            return replace(report, advice=advice)
-    option = "--fit" if asked.fit else "--bits"
-    return replace(report, advice=f"It is sound without {option}, and then needs more flash.")
+            return f"--bits {bits} repairs it: {fidelity.agreement:.1%} agreement."
+    return f"It is sound without {'--fit' if asked.fit else '--bits'}, and then needs more flash."
 
 
 def fit_test(

@@ -8,8 +8,9 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress, note_unused
 from mcusplit.compiler.backends import backend_of
 from mcusplit.compiler.partition import Goal, Placement, place
-from mcusplit.model.compression import Compressing
+from mcusplit.compiler.remedy_cost import with_remedy_cost
 from mcusplit.model.calibrating import Calibrating
+from mcusplit.model.compression import Compressing
 from mcusplit.model.conversion import Converted, Demands, convert
 from mcusplit.model.cutting import Cuts, Grouping, open_in_groups
 from mcusplit.model.frontends import Loading, Source
@@ -60,7 +61,8 @@ class Job:
             any(backend_of(board).wants_powers_of_two for board in boards),
             self.compressing.is_asked,
         )
-        return convert(self.source, self.grouping, self.calibrating, demands, progress)
+        converted = convert(self.source, self.grouping, self.calibrating, demands, progress)
+        return with_remedy_cost(converted, boards, self.goal)
 
     def place(self, converted: Converted, boards: Sequence[Board]) -> Placement:
         graph = converted.model.graph

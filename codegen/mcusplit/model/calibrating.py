@@ -53,9 +53,15 @@ class Calibrating:
             raise InputError(problem)
 
     @property
+    def asks_for_more(self) -> bool:
+        return self.quantize != "int8" or self.min_agreement is not None
+
+    @property
     def is_noise(self) -> bool:
         data = self.calibration
-        return not isinstance(data, np.ndarray | Mapping) and os.fspath(data or "random") == "random"
+        return (
+            not isinstance(data, np.ndarray | Mapping) and os.fspath(data or "random") == "random"
+        )
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from mcusplit.model.frontends import Lowered, Model, Source
 from mcusplit.model.frontends.checking import check_import
 from mcusplit.model.frontends.checking import relative_difference as relative_difference
 from mcusplit.model.frontends.naming import LayerNamer
+from mcusplit.model.judging import after_step, judge_against
 from mcusplit.model.quantization import QuantizationReport, is_float
 from mcusplit.model.quantization.power_of_two import with_power_of_two_formats
 from mcusplit.model.quantization.quantizer import require_finite_weights
@@ -47,7 +48,7 @@ class Converted:
     judge: Judge | None = None
     """Of what quantising gave, for later lossy steps."""
     in_int8: Graph | None = None
-    """The model without its int16 layers, if it was given any."""
+    """If it has remedies, the model without them."""
 
 
 def convert(
@@ -78,18 +79,13 @@ def convert(
             "out, or use another back end."
         )
     source_model, keeps_state = model, state == "keep"
-    if demands.power_of_two:  # Its formats are measured afresh, and `verify` gives their error.
-        options = replace(options, quantize="minmax")
     namer = LayerNamer(source.outline)
     job = Quantizing(
         model.graph, format, options, keeps_state, demands.per_channel_dense, namer, progress
     )
     result = _quantized(job, model, is_imported, demands) or Quantized(model.graph, format, None)
     if demands.power_of_two:
-        samples = None
-        if options.calibration is not None:
-            samples = CalibrationData.load(result.graph, options, format, keeps_state).every
-        result = Quantized(with_power_of_two_formats(result.graph, samples), format, None)
+        result = _for_nnom(job, result)
     if options.min_agreement is not None and not (result.report or demands.compresses):
         note_unused("--min-agreement", "nothing is quantised or clustered that it could judge")
     return Converted(
@@ -103,6 +99,22 @@ def convert(
         judge=result.judge,
         in_int8=result.in_int8,
     )
+
+
+def _for_nnom(job: Quantizing, int8: Quantized) -> Quantized:
+    options, data = job.options, None
+    if options.calibration is not None:
+        data = CalibrationData.load(int8.graph, options, job.format, job.keeps_state)
+    graph = with_power_of_two_formats(int8.graph, data.fitting if data else None)
+    judge = int8.judge or judge_against(
+        int8.graph, data, job.keeps_state, job.namer, options.min_agreement, job.progress
+    )
+    report = after_step(judge, graph, int8.report, "NNoM's formats")
+    if report.needs_advice and not report.advice:
+        report = replace(
+            report, advice="It is sound with --backend native, which has finer scales."
+        )
+    return Quantized(graph, job.format, report)
 
 
 def _warn_of_blocked_fusions(source: Source, grouping: Grouping) -> None:

@@ -36,7 +36,7 @@ class Quantized:
     report: QuantizationReport | None
     judge: Judge | None = None
     in_int8: Graph | None = None
-    """The model without its int16 layers, if it has any, to set their cost against."""
+    """If it has remedies, the model without them, to set their cost against."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Quantizing:
         if noise is None:
             return Quantized(graph, self.format, None)
         yardstick = Yardstick(self.graph, noise, self.keeps_state)
-        judge = self._judge(yardstick, Form.of(self.graph), NOISE)
+        judge = self.judge(yardstick, Form.of(self.graph), NOISE)
         judge = replace(judge, compared_with="the model as exported")
         report = replace(judge.report(graph), advice="Give --calibration with typical inputs.")
         is_guessed = any(quantizer.trained.formats.keys().isdisjoint(x) for x in quantizer.classes)
@@ -82,9 +82,11 @@ class Quantizing:
         except NotFinite as error:
             raise NotFinite(int(data.places[error.index]), error.tensor) from None
 
-    def _judge(self, yardstick: Yardstick, form: Form, measured_on: str) -> Judge:
+    def judge(self, yardstick: Yardstick, form: Form, measured_on: str) -> Judge:
         least = self.options.min_agreement
-        return Judge(yardstick, form, self.namer, "the float model", measured_on, least, self.progress)
+        return Judge(
+            yardstick, form, self.namer, "the float model", measured_on, least, self.progress
+        )
 
 
 class _Calibrated:
@@ -105,9 +107,9 @@ class _Calibrated:
         job = self._job
         remedies: list[Remedy] = []
         (tensor, *others), preprocessing = job.graph.inputs, job.format.preprocessing
-        if not others and tensor.dtype == FLOAT32 and tensor.shape:
-            if preprocessing.channels(tensor.shape) == tensor.shape[-1]:
-                remedies += [interface.without_normalisation, interface.with_scaled_input]
+        is_plain = not others and tensor.dtype == FLOAT32 and tensor.shape
+        if is_plain and preprocessing.channels(tensor.shape) == tensor.shape[-1]:
+            remedies += [interface.without_normalisation, interface.with_scaled_input]
         if self._data.labels is None:  # They number the values of the whole output.
             remedies.append(interface.with_split_outputs)
         return Search(self._tuner, remedies, job.options.min_agreement or 0, job.progress)
@@ -125,7 +127,7 @@ class _Calibrated:
         return Yardstick(job.graph, data.judging, job.keeps_state, data.judging_labels)
 
     def _judge(self, recipe: Recipe) -> Judge:
-        return self._job._judge(self._yardstick, recipe.basis.form, self._data.measured_on)
+        return self._job.judge(self._yardstick, recipe.basis.form, self._data.measured_on)
 
     def result(self) -> Quantized:
         if self._mode == "int16":
@@ -135,12 +137,15 @@ class _Calibrated:
         judge, form = self._judge(recipe), recipe.basis.form
         report = replace(judge.report(recipe.graph), remedies=list(self._remedies(recipe)))
         if self._mode == "best" and not report.remedies:
-            report.remedies.append("int8 throughout, with the model's own inputs and outputs")
-        if report.damaged or report.failure:
+            report.remedies.append("to int8 throughout, with the model's own inputs and outputs")
+        if report.needs_advice:
             report = self._advised(report, recipe)
         self._note_outliers(recipe)
         self._note_floats(recipe)
-        in_int8 = replace(recipe, wide=frozenset()).graph if recipe.wide else None
+        plain = self._in_int8 if self._mode == "best" else replace(recipe, wide=frozenset())
+        in_int8 = (
+            plain.graph if recipe.wide or (self._mode == "best" and recipe is not plain) else None
+        )
         return Quantized(recipe.graph, _format_for(form, self._job.format), report, judge, in_int8)
 
     def _advised(self, report: QuantizationReport, recipe: Recipe) -> QuantizationReport:
@@ -181,10 +186,14 @@ class _Calibrated:
             tensors = set(probe.tensors)
             writers = [x for x in layers if not tensors.isdisjoint(x.outputs)]
             if inputs := [t for t in recipe.basis.form.graph.inputs if t in tensors]:
-                reader = _first_working([x for x in layers if not tensors.isdisjoint(x.activations)])
+                reader = _first_working(
+                    [x for x in layers if not tensors.isdisjoint(x.activations)]
+                )
                 names.append(f"the input {inputs[0].name!r}")
                 names += [self._job.namer(reader)] if reader else []
-            elif writer := _first_working(sorted(writers, key=lambda x: x.operator != "CONCATENATION")):
+            elif writer := _first_working(
+                sorted(writers, key=lambda x: x.operator != "CONCATENATION")
+            ):
                 names.append(self._job.namer(writer))
         return list(dict.fromkeys(names))[:LAYERS_BLAMED]
 
@@ -202,7 +211,9 @@ class _Calibrated:
         wide = [
             layer
             for layer in working
-            if any(recipe.formats[t].dtype == INT16 for t in recipe.basis.quantizer.variables(layer))
+            if any(
+                recipe.formats[t].dtype == INT16 for t in recipe.basis.quantizer.variables(layer)
+            )
         ]
         if wide and not self._is_trained:
             ends = [repr(t.name) for t in (*graph.inputs, *graph.outputs) if t.dtype == INT16]

@@ -3,7 +3,15 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, TypedDict
 
-from mcusplit.options.choices import BackendName, ChannelOrder, Objective, Optimize, Quantize, State, Wiring
+from mcusplit.options.choices import (
+    BackendName,
+    ChannelOrder,
+    Objective,
+    Optimize,
+    Quantize,
+    State,
+    Wiring,
+)
 from mcusplit.options.declaration import Option, PathName
 
 if TYPE_CHECKING:
@@ -85,12 +93,17 @@ class ConversionOptions(TypedDict, total=False):
     quantize: Annotated[
         Quantize,
         Option(
-            "best repairs what int8 damages; it and int16 may change the inputs and outputs.", "int8"
+            "best repairs what int8 damages; it and int16 may change the inputs and outputs.",
+            "int8",
         ),
     ]
     min_agreement: Annotated[
         float | None,
-        Option("Fail if the model agrees less with its source, from 0 to 1.", metavar="SHARE"),
+        Option(
+            "Fail if the model agrees less with its source: 0.9 or 90%.",
+            metavar="SHARE",
+            syntax="share",
+        ),
     ]
     state: Annotated[
         State | None,

@@ -12,6 +12,7 @@ from mcusplit.compiler.rendering.templates import render
 from mcusplit.device.verification import DeviceResult, Verification, wording
 from mcusplit.ir.graph import Graph, Layer
 from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.quantization.wording import findings, warnings
 from mcusplit.report.charts import COLUMNS, ArenaChart, arena_chart
 from mcusplit.report.lanes import Crossing, lay_out
 
@@ -76,6 +77,8 @@ def render_report(subject: Subject) -> bytes:
         wires=list(plan_wires(placement)) if placement else [],
         is_ok=is_ok,
         sentences=_sentences(subject),
+        warnings=warnings(subject.quantization),
+        findings=list(findings(subject.quantization)) if subject.quantization else [],
         lane_count=1
         + max((max([x.lanes.node, *x.lanes.arriving, *x.lanes.below]) for x in rows), default=0),
         columns=COLUMNS,

@@ -174,6 +174,8 @@ class Plan(Record, frozen=True):
     wires: tuple[Wire, ...] = ()
     board_count: int = 0
     """How many boards were named; the planner may have left some out."""
+    damage: str | None = None
+    """How quantising or clustering damaged the model, if it did."""
 
     def __post_init__(self) -> None:
         placed = sorted(id for device in self.devices for id in device.groups)

@@ -99,6 +99,7 @@ def render_library(
         values = {
             "name": name,
             "form": form,
+            "damage": whole.damage,
             "device": plan,
             "runtime": runtime_of(device.board) if device.board.runtime else None,
             "sources": sorted(path for path in sources if not path.endswith(".h")),

@@ -114,6 +114,7 @@ def _plan(
         tuple(_group_plan(id, group, operations) for id, group in enumerate(groups)),
         (),
         {},
+        damage=converted.quantization.damage if converted and converted.quantization else None,
     )
 
 

@@ -34,6 +34,7 @@ def junit_xml(name: str, result: Verification | None, error: str | None, seconds
         facts = [
             (key, getattr(result, key)) for key in ("samples", "repeat", "reference", "latency_ms")
         ]
+        facts += [("damage", result.damage)] if result.damage else []
         for key, value in [*facts, *(x for d in result.devices for x in identity_properties(d))]:
             add(properties, "property", name=key, value=value)
         for device in result.devices:

@@ -10,6 +10,9 @@ from mcusplit.ir.graph import Array
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.quantization import QuantizationReport
 
+AGREEMENT = "agreement"
+"""The name of the limit that --min-agreement sets."""
+
 
 @dataclass(frozen=True)
 class LayerMismatch(Mismatch):
@@ -125,3 +128,5 @@ class Verification:
     compression: CompressionReport | None = None
     source_error: Drift | None = None
     """For NNoM, whose right answers are not the source model's."""
+    damage: str | None = None
+    """From the plan. Right bytes are then no promise about the user's model."""

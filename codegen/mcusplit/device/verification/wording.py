@@ -2,9 +2,10 @@
 
 from mcusplit.base.quoting import as_argument
 from mcusplit.device.verification.golden import RECORDING
-from mcusplit.device.verification.results import DeviceResult, Verification
+from mcusplit.device.verification.results import AGREEMENT, DeviceResult, Verification
 from mcusplit.device.verification.right_answers import JUDGE_NAMES
 from mcusplit.device.verification.tolerance import Mismatch
+from mcusplit.model.quantization.wording import damage_line, warnings
 
 
 def reference_name(reference: str) -> str:
@@ -98,16 +99,26 @@ def conclusions(result: Verification) -> list[str]:
             f"Against the source model, the outputs are off by {drift.relative_error:.1%} (root mean "
             f"square), and the largest is the same in {drift.top_agreement:.1%} of the samples."
         )
-    parts += [("" if limit.ok else "FAILED: ") + limit.message for limit in result.limits]
+    parts += [
+        ("" if limit.ok else "FAILED: ") + limit.message
+        for limit in result.limits
+        if limit.ok or limit.name != AGREEMENT
+    ]
     if result.error:
         parts.append(f"The run ended early. The above is for the first {samples}.")
     if result.ok:
         kinds = {
             "in emulation" if each.emulated else "on the given ports" for each in result.devices
         }
+        opening = "Every" if result.damage else "OK: every"
         parts.append(
-            f"OK: every tensor that leaves a group matches {reference_name(result.reference)} "
+            f"{opening} tensor that leaves a group matches {reference_name(result.reference)} "
             f"({samples}{f', {result.repeat:,} times each' if result.repeat > 1 else ''}, "
             f"{' and '.join(sorted(kinds))})."
         )
     return parts
+
+
+def model_warnings(result: Verification) -> list[str]:
+    """They come last, after the conclusions."""
+    return warnings(result.quantization) or ([damage_line(result.damage)] if result.damage else [])

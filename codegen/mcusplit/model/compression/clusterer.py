@@ -92,7 +92,9 @@ class Clusterer:
 
     def _indexed(self, tensor: Tensor) -> Tensor:
         assert tensor.data is not None
-        return replace(tensor, index_bits=Lut.of(tensor.data, self._target.axis(tensor)).bits_needed)
+        return replace(
+            tensor, index_bits=Lut.of(tensor.data, self._target.axis(tensor)).bits_needed
+        )
 
     def graph(self, widths: Widths) -> Graph:
         counterparts = {tensor: self.final(tensor, bits) for tensor, bits in widths.items()}
@@ -113,7 +115,9 @@ class Clusterer:
         changed = interpret(new)
         assert isinstance(changed, Convolution)
         before, after = (x.inputs[1] and x.inputs[1].quantization for x in (old, new))
-        factors = after.scales.astype(np.float64) / before.scales if before and after else np.ones(1)
+        factors = (
+            after.scales.astype(np.float64) / before.scales if before and after else np.ones(1)
+        )
         errors = changed.weights * factors.reshape(-1, 1, 1, 1) - conv.weights
         drift = replace(conv, weights=errors).sums(self._inputs.means[conv.sources[0]]).mean(0)
         values = (conv.finish.bias - drift) / factors

@@ -33,7 +33,9 @@ def observe_inputs(
     totals = {conv.sources[0]: np.zeros(()) for conv in convolutions}
     samples = samples.first(MOMENT_SAMPLES if with_moments else MEAN_SAMPLES)
     for done, values in enumerate(map(reference.run, samples), 1):
-        totals = {t: total + values.get(t, t.data) for t, total in totals.items()}
+        totals = {
+            t: total + (values[t] if t.data is None else t.data) for t, total in totals.items()
+        }
         for conv, weights in convolutions.items() if with_moments else ():
             if weights and conv.sources[0] in values:
                 if weights not in found.moments:

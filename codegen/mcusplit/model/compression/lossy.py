@@ -1,27 +1,14 @@
 """Clusters weights: to one width, or to the widths that fit with the least error."""
 
-from mcusplit.model.compression.clusterer import Clusterer, Target
 import bisect
-import functools
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from typing import TypeGuard
-
-import numpy as np
+from dataclasses import dataclass
 
 from mcusplit.base.errors import DoesNotFitError, InputError
 from mcusplit.base.progress import Progress
-from mcusplit.ir.graph import Graph, Layer, Tensor
-from mcusplit.ir.graph.lut import MAX_INDEX_BITS, Lut, table_axis
-from mcusplit.ir.ops import Operation
-from mcusplit.ir.ops.convolution import Convolution
-from mcusplit.ir.ops.registry import interpret_each
-from mcusplit.model.compression.clustering import cluster
+from mcusplit.ir.graph import Graph, Tensor
+from mcusplit.ir.graph.lut import MAX_INDEX_BITS
+from mcusplit.model.compression.clusterer import Clusterer, Target
 from mcusplit.model.compression.report import LossMeter
-from mcusplit.model.frontends.tflite.compressed import why_not_compressible
-from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
-from mcusplit.model.simplify.joining import rewire
-from mcusplit.options.choices import LutFormat
 
 SENSITIVITY_BITS = 3
 

@@ -22,7 +22,12 @@ WEIGHTS_FOR_A_TABLE = 50_000
 
 
 def refined(
-    operator: str, conv: Convolution, weights: Tensor, count: int, moments: Moments, axis: int | None
+    operator: str,
+    conv: Convolution,
+    weights: Tensor,
+    count: int,
+    moments: Moments,
+    axis: int | None,
 ) -> Tensor:
     """With `count` values in all, or for each filter if there is an axis."""
     filters, quantization = filters_of(conv), weights.quantization

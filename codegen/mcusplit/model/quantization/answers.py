@@ -55,11 +55,15 @@ def endings(graph: Graph) -> list[Ending]:
 
 
 def runs(graph: Graph, samples: Samples, keeps_state: bool) -> Iterator[dict[Tensor, Array]]:
-    """The samples may be those of the float graph that this one was made from."""
+    """The samples may be those of the graph that this one was made from."""
     reference = Reference(graph, keeps_state=keeps_state, estimates=True)
     for sample in samples:
-        named = {tensor.name: values for tensor, values in sample.items()}
-        yield reference.run({t: to_stored(t, named[t.name])[0] for t in graph.inputs})
+        named = {tensor.name: (tensor, values) for tensor, values in sample.items()}
+        yield reference.run({t: _carried_over(*named[t.name], t) for t in graph.inputs})
+
+
+def _carried_over(source: Tensor, values: Array, target: Tensor) -> Array:
+    return values if source is target else to_stored(target, to_real(source, values))[0]
 
 
 def answers(graph: Graph, samples: Samples, keeps_state: bool) -> Iterator[list[Answer]]:

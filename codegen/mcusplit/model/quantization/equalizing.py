@@ -43,7 +43,8 @@ def choose_gains(
     graph: Graph, calibration: Calibration, inputs: Collection[Tensor] = ()
 ) -> dict[Tensor, Array]:
     """For the inner tensors that gain by it; or for these inputs alone, and what follows them."""
-    operations, gains = interpret_all(graph), {}
+    operations = interpret_all(graph)
+    gains: dict[Tensor, Array] = {}
     for stream in _streams(graph, operations, inputs):
         is_input = not set(inputs).isdisjoint(stream.tensors)
         if is_input == bool(inputs):

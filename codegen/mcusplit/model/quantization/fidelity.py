@@ -68,7 +68,9 @@ class Yardstick:
         right = zip(*answers(graph, samples, keeps_state), strict=True)
         shapes = [tensor.shape for tensor in graph.inputs]
         self._outputs = [
-            _Output(end, _stacked(own), end.output.shape in shapes, labels is not None and not place)
+            _Output(
+                end, _stacked(own), end.output.shape in shapes, labels is not None and not place
+            )
             for place, (end, own) in enumerate(zip(endings(graph), right, strict=True))
         ]
 
@@ -129,8 +131,8 @@ class _Output:
         if end.output.elements == 1:
             picks = end.operator == "LOGISTIC"
         else:
-            picks = (is_vector and not is_like_input) or end.scores.shape == shape != () and (
-                self._hides_errors
+            picks = (is_vector and not is_like_input) or (
+                end.scores.shape == shape != () and (self._hides_errors)
             )
         self._picks = picks or self._is_index or has_labels
         self._classes = end.output.elements if is_vector or has_labels else shape[-1]

@@ -40,7 +40,9 @@ def inferred_ranges(
         elif isinstance(operation, RealUnary | Binary):
             roots = {curves[tensor][0] for tensor in sources}
             operands = [
-                curves[t][1] if t.data is None else np.array([[t.data.min(), t.data.max()]], FLOAT32)
+                curves[t][1]
+                if t.data is None
+                else np.array([[t.data.min(), t.data.max()]], FLOAT32)
                 for t in operation.sources
             ]
             if len(roots) > 1:

@@ -145,7 +145,8 @@ def with_split_outputs(form: Form, calibration: Calibration) -> Form | None:
     replacements: dict[Layer, list[Layer]] = {}
     outputs, splits = [], {}
     for output in graph.outputs:
-        steps, layer = [], writers.get(output)
+        steps: list[Layer] = []
+        layer = writers.get(output)
         while layer and _keeps_parts(layer) and layer.activations[0] in readers:
             steps.insert(0, layer)
             layer = writers.get(layer.activations[0])

@@ -1,5 +1,6 @@
 """What quantising or clustering cost the model. docs/commands.md lists the same keys for --json."""
 
+from mcusplit.model.quantization.formats import Format
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -31,9 +32,9 @@ class LayerError:
 
 @dataclass(frozen=True)
 class Cost:
-    """Estimates for the chosen model, each beside that for int8 throughout."""
+    """Estimates for the whole model on one board: as chosen, and in plain int8."""
 
-    boards: list[str]
+    board: str
     milliseconds: tuple[float, float]
     arena_bytes: tuple[int, int]
     flash_bytes: tuple[int, int]
@@ -58,6 +59,11 @@ class QuantizationReport:
     cost: Cost | None = None
     failure: str | None = None
     """Why --min-agreement is not met."""
+    least_agreement: float | None = None
+
+    @property
+    def needs_advice(self) -> bool:
+        return self.damaged or self.failure is not None
 
     @property
     def damage(self) -> str | None:
@@ -68,6 +74,10 @@ class QuantizationReport:
             f"against {self.compared_with}, on {self.samples:,} {self.measured_on}, "
             f"{'; '.join(self.faults)}.{blame} {self.advice}"
         )
+
+
+def falls_short(report: QuantizationReport | None) -> bool:
+    return bool(report and report.failure)
 
 
 def layer_errors(
@@ -81,6 +91,12 @@ def layer_errors(
         if tensor.is_activation and tensor.elements and tensor.name in counterparts
         if tensor.dtype.kind == "f" or tensor.quantization
     ]
+    # A model that rounds its own values does not mean what they were before that.
+    stated = {
+        layer.activations[0]: Format.of(layer.outputs[0])
+        for layer in before.layers
+        if layer.operator == "QUANTIZE" and layer.activations
+    }
     squares = np.zeros((len(tensors), 2))
     both = (runs(graph, samples.first(ERROR_SAMPLES), keeps_state) for graph in (before, after))
     for exact, rounded in zip(*both, strict=True):
@@ -90,6 +106,7 @@ def layer_errors(
                 to_real(t, values[t])[counts].clip(*felt.get(tensor, (None, None)))
                 for t, values in ((tensor, exact), (twin, rounded))
             )
+            true = stated[tensor].rounded(true) if tensor in stated else true
             total += np.square(ours - true).sum(), np.square(true).sum()
     errors = {t: error / (size or 1) for t, (error, size) in zip(tensors, squares, strict=True)}
     found = []

@@ -21,6 +21,8 @@ from mcusplit.model.simplify.joining import rename, rewire
 # TFLM has no sound integer form of these, so they run in float between conversions.
 STAY_FLOAT = ("CAST", "DEQUANTIZE", "DIV", "EXP", "QUANTIZE", "SQRT", "SVDF")
 _RELU6 = 3
+# TFLM scales the sums of int16 convolutions by less than twice this.
+LARGEST_INT16_FACTOR = 64
 
 
 def has_int16_form(operator: str) -> bool:
@@ -85,8 +87,12 @@ class Rewriter:
         after = []
         for tensor in (t for t in layer.outputs if t in own):
             final, fixed = own[tensor], fixed_output(layer.operator, dtype)
+            if isinstance(operation, Convolution) and dtype == INT16:
+                fixed = _coarse_enough(layer, own[operation.sources[0]], final)
             if fixed and fixed != Format.of(final):
-                own[tensor] = constants.in_format(replace(tensor, name=f"{final.name}/fixed"), fixed)
+                own[tensor] = constants.in_format(
+                    replace(tensor, name=f"{final.name}/fixed"), fixed
+                )
             elif final.dtype != dtype:
                 own[tensor] = _wide_twin(final)
             if own[tensor] is not final:
@@ -152,7 +158,9 @@ class Rewriter:
         key = (weights, scales.tobytes())
         if key not in how.done:
             if weights in how.moments and not constants.keeps_trained(weights, axis):
-                rounded = constants.with_feedback(layer.operator, conv, rounded, how.moments[weights])
+                rounded = constants.with_feedback(
+                    layer.operator, conv, rounded, how.moments[weights]
+                )
             drift = np.zeros(())
             if conv.sources[0] in how.means:
                 checked = interpret(rewire(layer, {weights: rounded}))
@@ -173,14 +181,28 @@ class Rewriter:
         largest = max(map(abs, Format.of(cell).range))
         integer_bits = min(max(math.ceil(math.log2(largest)), 3), 15)
         inputs[0], inputs[18] = source, hidden
-        inputs[19] = constants.in_format(lstm.sources[2], Format(2.0 ** (integer_bits - 15), 0, INT16))
+        inputs[19] = constants.in_format(
+            lstm.sources[2], Format(2.0 ** (integer_bits - 15), 0, INT16)
+        )
         # TFLM needs none of these, but LiteRT wants the formats of four gates and the hidden state.
         formats = [*[Format(2.0**-GATE_FRACTION_BITS, 0, INT16)] * 4, Format.of(hidden)]
         inner = tuple(
             constants.in_format(Tensor(f"{lstm.output.name}/inner_{index}", (0,), FLOAT32), format)
             for index, format in enumerate(formats)
         )
-        return replace(layer, inputs=tuple(inputs), outputs=(own[lstm.output],), intermediates=inner)
+        return replace(
+            layer, inputs=tuple(inputs), outputs=(own[lstm.output],), intermediates=inner
+        )
+
+
+def _coarse_enough(layer: Layer, source: Tensor, output: Tensor) -> Format | None:
+    """What a convolution must write first, where its input is all but dead and its output is not."""
+    weights = layer.inputs[1]
+    assert weights is not None and weights.data is not None  # noqa: PT018
+    step = weights.trained.scales.max() if weights.trained else 0
+    finest = source.scale * max(step, np.abs(weights.data).max() / 127) / LARGEST_INT16_FACTOR
+    wide = output if output.dtype == INT16 else _wide_twin(output)
+    return Format(float(np.float32(finest)), 0, INT16) if wide.scale < finest else None
 
 
 def _wide_twin(narrow: Tensor) -> Tensor:

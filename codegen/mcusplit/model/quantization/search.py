@@ -65,7 +65,9 @@ class Search:
         can_hold = self._holds(widest, most_loss)
 
         def suffices(recipe: Recipe) -> bool:
-            return self._holds(recipe, most_loss) if can_hold else self.tuner.loss(recipe) <= most_loss
+            return (
+                self._holds(recipe, most_loss) if can_hold else self.tuner.loss(recipe) <= most_loss
+            )
 
         return [*recipes, widest][bisect.bisect_left(recipes, True, key=suffices)]
 

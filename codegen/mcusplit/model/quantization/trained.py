@@ -1,11 +1,27 @@
 """Finds the scales that training gave a float graph, as pairs of QUANTIZE and DEQUANTIZE."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 from mcusplit.ir.graph import FLOAT32, INT8, INT16, UINT8, Graph, Layer, Tensor
 from mcusplit.model.quantization.formats import Format
+from mcusplit.model.samples.given import to_real
 from mcusplit.model.simplify.joining import rename, rewire
+
+_MOVING = (
+    *(
+        "CONCATENATION",
+        "GATHER",
+        "MAX_POOL_2D",
+        "MIRROR_PAD",
+        "PAD",
+        "PADV2",
+        "REDUCE_MAX",
+        "RESHAPE",
+    ),
+    *("RESIZE_NEAREST_NEIGHBOR", "SLICE", "SPLIT", "SPLIT_V", "STRIDED_SLICE", "TRANSPOSE"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +41,17 @@ def _format_of(tensor: Tensor) -> Format | None:
     if tensor.dtype == UINT8:
         return Format(tensor.scale, tensor.zero_point - 128)
     return Format.of(tensor) if tensor.dtype in (INT8, INT16) else None
+
+
+def _only_moves(layer: Layer, real: Mapping[Tensor, Tensor]) -> bool:
+    """Then it does the same to the real values as to the stored ones."""
+    variables, constants = (*layer.activations, *layer.outputs), layer.weights
+    return (
+        layer.operator in _MOVING
+        and all(tensor in real for tensor in layer.activations)
+        and len({_format_of(t) for t in (*variables, *constants) if t.dtype == variables[0].dtype})
+        == 1
+    )
 
 
 def without_rounding(graph: Graph) -> tuple[Graph, Trained]:
@@ -48,6 +75,15 @@ def without_rounding(graph: Graph) -> tuple[Graph, Trained]:
         elif source and output and layer.operator == "DEQUANTIZE" and source in real:
             layers.append(rewire(replace(rename(source, output), number=layer.number), real))
             after[layers[-1]] = True
+        elif source in real and _only_moves(layer, real):
+            real |= {t: Tensor(t.name, t.shape, FLOAT32) for t in layer.outputs}
+            formats |= {real[t]: formats[real[source]] for t in layer.outputs}
+            constants = {
+                t: Tensor(t.name, t.shape, FLOAT32, data=to_real(t, t.data).astype(FLOAT32))
+                for t in layer.weights
+                if t.quantization and t.data is not None
+            }
+            layers.append(rewire(layer, real | constants))
         else:
             layers.append(layer)
     if any(

@@ -42,7 +42,11 @@ class Basis:
     def __init__(self, form: Form, samples: Samples, setting: Setting, *, in_detail: bool) -> None:
         self.form, self.samples, self.quantizer = form, samples, Quantizer(form.graph)
         self.calibration = calibrate(
-            form.graph, form.fed(samples), setting.keeps_state, setting.progress, in_detail=in_detail
+            form.graph,
+            form.fed(samples),
+            setting.keeps_state,
+            setting.progress,
+            in_detail=in_detail,
         )
         self.nearest = Rounding(setting.per_channel_dense, self.calibration.means)
         self.with_feedback = replace(self.nearest, moments=self.calibration.moments, done={})
@@ -92,12 +96,12 @@ class Tuner:
         self.outliers = self._basis(self.form, samples).calibration.outliers()
         usual = np.setdiff1d(np.arange(samples.count), self.outliers)
         self._usual = samples.chosen(usual)
-        tried = [usual[: affordable_samples(graph)], self.outliers[:TRIAL_OUTLIERS]]
+        tried = [usual[: affordable_samples(graph)].tolist(), self.outliers[:TRIAL_OUTLIERS]]
         # Outliers are all tried, but count for no more than their share.
         self._weights = np.concatenate(
             [
                 np.full(len(some), len(every) / max(len(some), 1))
-                for some, every in zip(tried, (usual, self.outliers), strict=True)
+                for some, every in zip(tried, (usual.tolist(), self.outliers), strict=True)
             ]
         )
         self.yardstick = Yardstick(
@@ -152,7 +156,9 @@ class Tuner:
     def _equalized(self, basis: Basis) -> Basis | None:
         if basis not in self._evened:
             graph = basis.form.graph
-            gains = {} if basis.quantizer.trained.formats else choose_gains(graph, basis.calibration)
+            gains = (
+                {} if basis.quantizer.trained.formats else choose_gains(graph, basis.calibration)
+            )
             self._evened[basis] = (
                 self._basis(replace(basis.form, graph=with_gains(graph, gains)), basis.samples)
                 if gains

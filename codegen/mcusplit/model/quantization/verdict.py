@@ -14,7 +14,6 @@ from mcusplit.model.quantization.report import (
     layer_errors,
     worst_layers,
 )
-from mcusplit.model.samples import Samples
 
 HELD_OUT_SHARE = 1 / 4
 FEWEST_TO_SHARE = 8
@@ -60,13 +59,16 @@ class Judge:
     def report(self, graph: Graph) -> QuantizationReport:
         """It has no advice yet."""
         fidelity, samples = self.measure(graph), self.form.fed(self.yardstick.samples)
-        layers = layer_errors(self.form.graph, graph, samples, self.yardstick.keeps_state, self.namer)
+        layers = layer_errors(
+            self.form.graph, graph, samples, self.yardstick.keeps_state, self.namer
+        )
         worst = worst_layers(layers, LAYERS_BLAMED) if fidelity.faults else []
         blamed = (x.name for x in worst if 2 * x.added_error >= worst[0].added_error)
         return QuantizationReport(
             samples.count,
             layers,
-            *fidelity.accuracies,
+            fidelity.accuracies[0],
+            fidelity.accuracies[1],
             agreement=fidelity.agreement,
             damaged=bool(fidelity.faults),
             outputs=fidelity.outputs,
@@ -75,6 +77,7 @@ class Judge:
             faults=fidelity.faults,
             layers_at_fault=list(dict.fromkeys(blamed)),
             failure=self._failure(fidelity),
+            least_agreement=self.least_agreement,
         )
 
     def _failure(self, fidelity: Fidelity) -> str | None:
@@ -85,5 +88,7 @@ class Judge:
                 f"allowed is {least:.1%}."
             )
         if least is not None and fidelity.faults and fidelity.agreement >= BLIND_AGREEMENT:
-            return "The model is damaged, though its top classes agree, and --min-agreement is given."
+            return (
+                "The model is damaged, though its top classes agree, and --min-agreement is given."
+            )
         return None

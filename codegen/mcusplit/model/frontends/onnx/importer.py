@@ -133,12 +133,12 @@ class Importer:
         )
 
     def quantization(self, node: Node, dtype: DType) -> Quantization:
-        """uint8 becomes int8."""
+        """uint8 becomes int8, and uint16 int16."""
         scales = np.ravel(self.array(node, 1, "scale")).astype(np.float32)
         require(scales.min() > 0, "has a scale that is not positive")
-        zero_points = np.ravel(self.array(node, 2, "zero point", 0)).astype(np.int64) - (
-            128 if dtype != INT8 else 0
-        )
+        zero_points = np.ravel(self.array(node, 2, "zero point", 0)).astype(np.int64)
+        if dtype.kind == "u":
+            zero_points -= 1 << (8 * dtype.itemsize - 1)
         return Quantization(scales, np.broadcast_to(zero_points, scales.shape))
 
     def raw(self, name: str) -> Value:
@@ -213,3 +213,24 @@ class Importer:
     def output_shape(self, node: Node, axes: Axes | None = None, index: int = 0) -> tuple[int, ...]:
         shape = self.trace[node.outputs[index]].shape
         return shape if axes is None else tuple(shape[axis] for axis in axes)
+
+
+def apply(
+    importer: Importer,
+    operator: str,
+    value: Value,
+    *constants: Any,
+    table: str = "",
+    **options: Any,
+) -> Value:
+    """An elementwise layer on the value and some float constants."""
+    inputs = [value.tensor, *(importer.constant(each, FLOAT32) for each in constants)]
+    table = table or (f"{operator.title()}Options" if operator in ("ADD", "MUL") else "")
+    return replace(
+        value, tensor=importer.emit(operator, inputs, value.tensor.shape, table, **options)
+    )
+
+
+def output_type(importer: Importer, node: Node) -> str:
+    known = importer.trace.get(node.outputs[0])
+    return "a type that boards lack" if known is None else protos.type_name(known.dtype)

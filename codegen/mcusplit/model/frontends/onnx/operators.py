@@ -1,15 +1,21 @@
 """How each ONNX operator becomes layers of the graph."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, INT8, INT32, INT64, UINT8, Tensor
+from mcusplit.ir.graph import FLOAT32, INT32, INT64, UINT8, Tensor
 from mcusplit.ir.ops.base import require
-from mcusplit.model.frontends.onnx import spatial
-from mcusplit.model.frontends.onnx.importer import Converter, Importer, Node, Value, in_order
-from mcusplit.model.frontends.onnx.protos import type_name
+from mcusplit.model.frontends.onnx import rounding, spatial
+from mcusplit.model.frontends.onnx.importer import (
+    Converter,
+    Importer,
+    Node,
+    Value,
+    apply,
+    in_order,
+    output_type,
+)
 
 _FUNCTIONS = {
     "Abs": "ABS",
@@ -40,29 +46,13 @@ _REDUCTIONS = {
 }
 
 
-def _apply(
-    importer: Importer,
-    operator: str,
-    value: Value,
-    *constants: Any,
-    table: str = "",
-    **options: Any,
-) -> Value:
-    """An elementwise layer on the value and some float constants."""
-    inputs = [value.tensor, *(importer.constant(each, FLOAT32) for each in constants)]
-    table = table or (f"{operator.title()}Options" if operator in ("ADD", "MUL") else "")
-    return replace(
-        value, tensor=importer.emit(operator, inputs, value.tensor.shape, table, **options)
-    )
-
-
 def _function(importer: Importer, node: Node) -> Value:
     require(node.settings.get("alpha", 1) == 1, "has an alpha other than 1")
-    return _apply(importer, _FUNCTIONS[node.operator], importer.raw(node.inputs[0]))
+    return apply(importer, _FUNCTIONS[node.operator], importer.raw(node.inputs[0]))
 
 
 def _leaky_relu(importer: Importer, node: Node) -> Value:
-    return _apply(
+    return apply(
         importer,
         "LEAKY_RELU",
         importer.raw(node.inputs[0]),
@@ -72,13 +62,13 @@ def _leaky_relu(importer: Importer, node: Node) -> Value:
 
 
 def _hard_sigmoid(importer: Importer, node: Node) -> Value:
-    value = _apply(
+    value = apply(
         importer, "MUL", importer.raw(node.inputs[0]), 6 * node.settings.get("alpha", 0.2)
     )
-    value = _apply(
-        importer, "RELU6", _apply(importer, "ADD", value, 6 * node.settings.get("beta", 0.5))
+    value = apply(
+        importer, "RELU6", apply(importer, "ADD", value, 6 * node.settings.get("beta", 0.5))
     )
-    return _apply(importer, "MUL", value, 1 / 6)
+    return apply(importer, "MUL", value, 1 / 6)
 
 
 def _clip(importer: Importer, node: Node) -> Value:
@@ -88,9 +78,9 @@ def _clip(importer: Importer, node: Node) -> Value:
         for index, role, default in ((1, "min", -np.inf), (2, "max", np.inf))
     )
     if low == 0 and high in (6, np.inf):
-        return _apply(importer, "RELU6" if high == 6 else "RELU", value)
+        return apply(importer, "RELU6" if high == 6 else "RELU", value)
     for operator, bound in (("MAXIMUM", low), ("MINIMUM", high)):
-        value = _apply(importer, operator, value, bound) if abs(bound) < 1e30 else value
+        value = apply(importer, operator, value, bound) if abs(bound) < 1e30 else value
     return value
 
 
@@ -101,7 +91,7 @@ def _power(importer: Importer, node: Node) -> Value:
         importer.output_shape(node) == importer.trace[node.inputs[0]].shape,
         "has an exponent with more axes than its base",
     )
-    return _apply(importer, "SQUARE" if exponent == [2] else "SQRT", importer.raw(node.inputs[0]))
+    return apply(importer, "SQUARE" if exponent == [2] else "SQRT", importer.raw(node.inputs[0]))
 
 
 def _unchanged(importer: Importer, node: Node) -> Value:
@@ -109,13 +99,8 @@ def _unchanged(importer: Importer, node: Node) -> Value:
     return importer.raw(node.inputs[0])
 
 
-def _output_type(importer: Importer, node: Node) -> str:
-    known = importer.trace.get(node.outputs[0])
-    return "a type that boards lack" if known is None else type_name(known.dtype)
-
-
 def _cast(importer: Importer, node: Node) -> Value:
-    value, target = importer.raw(node.inputs[0]), _output_type(importer, node)
+    value, target = importer.raw(node.inputs[0]), output_type(importer, node)
     source = importer.trace[node.inputs[0]].dtype
     if source.name == target:
         return value
@@ -127,28 +112,7 @@ def _cast(importer: Importer, node: Node) -> Value:
     output = Tensor(f"{node.outputs[0]}/cast", value.tensor.shape, np.dtype(target))
     value = replace(value, tensor=importer.add("CAST", [value.tensor], output, "CastOptions"))
     # As in C, any byte other than 0 is true.
-    return _apply(importer, "MINIMUM", value, 1) if source.kind == "b" else value
-
-
-def _quantize(importer: Importer, node: Node) -> Value:
-    value, target = importer.raw(node.inputs[0]), _output_type(importer, node)
-    require(target in ("int8", "uint8"), f"is to {target}, and not to int8 or uint8")
-    require(importer.array(node, 1, "scale").size == 1, "has more than one scale")
-    quantization = importer.quantization(node, np.dtype(target))
-    output = Tensor(f"{node.outputs[0]}/quantize", value.tensor.shape, INT8, quantization)
-    return replace(value, tensor=importer.add("QUANTIZE", [value.tensor], output))
-
-
-def _dequantize(importer: Importer, node: Node) -> Value:
-    value = importer.raw(node.inputs[0])
-    require(value.tensor.quantization, "does not undo a QuantizeLinear")
-    stated, own = importer.quantization(node, importer.trace[node.inputs[0]].dtype), value.tensor
-    require(
-        (stated.scales.tolist(), stated.zero_points.tolist()) == ([own.scale], [own.zero_point]),
-        "does not undo a QuantizeLinear",
-    )
-    output = Tensor(f"{node.outputs[0]}/dequantize", own.shape, FLOAT32)
-    return replace(value, tensor=importer.add("DEQUANTIZE", [own], output))
+    return apply(importer, "MINIMUM", value, 1) if source.kind == "b" else value
 
 
 def _batch_normalization(importer: Importer, node: Node) -> Value:
@@ -161,8 +125,8 @@ def _batch_normalization(importer: Importer, node: Node) -> Value:
     value = importer.value(node.inputs[0])
     gain = gain / np.sqrt(variance + node.settings.get("epsilon", 1e-5))
     along_channels = [-1 if axis == 1 else 1 for axis in value.axes]
-    value = _apply(importer, "MUL", value, gain.reshape(along_channels))
-    return _apply(importer, "ADD", value, (offset - mean * gain).reshape(along_channels))
+    value = apply(importer, "MUL", value, gain.reshape(along_channels))
+    return apply(importer, "ADD", value, (offset - mean * gain).reshape(along_channels))
 
 
 def _in_one_layout(importer: Importer, node: Node) -> list[Value]:
@@ -299,8 +263,8 @@ def _softmax(importer: Importer, node: Node) -> Value:
     )
     value = importer.value(node.inputs[0], (*(each for each in value.axes if each != axis), axis))
     if node.operator == "LogSoftmax":
-        return _apply(importer, "LOG_SOFTMAX", value)
-    return _apply(importer, "SOFTMAX", value, table="SoftmaxOptions", beta=1.0)
+        return apply(importer, "LOG_SOFTMAX", value)
+    return apply(importer, "SOFTMAX", value, table="SoftmaxOptions", beta=1.0)
 
 
 def _pad(importer: Importer, node: Node) -> Value:
@@ -422,13 +386,13 @@ CONVERTERS: dict[str, Converter] = {
     "Concat": _concat,
     "Conv": spatial.conv,
     "ConvTranspose": spatial.conv_transpose,
-    "DequantizeLinear": _dequantize,
+    "DequantizeLinear": rounding.dequantize,
     "Gather": _gather,
     "HardSigmoid": _hard_sigmoid,
     "LeakyRelu": _leaky_relu,
     "Pad": _pad,
     "Pow": _power,
-    "QuantizeLinear": _quantize,
+    "QuantizeLinear": rounding.quantize,
     "Resize": spatial.resize,
     "Slice": _slice,
     "Split": _split,

@@ -19,6 +19,7 @@ from mcusplit.model.frontends.onnx import protos
 from mcusplit.model.frontends.onnx.importer import Node
 from mcusplit.model.frontends.onnx.loading import read_model
 from mcusplit.model.frontends.onnx.protos import dtype_of, reads, sizes_of
+from mcusplit.model.frontends.onnx.quantized_nodes import in_qdq_form
 from mcusplit.model.frontends.onnx.rewrites import in_float32, without_functions
 from mcusplit.model.frontends.onnx.runtime import OnnxRuntime, Trace
 from mcusplit.model.frontends.onnx.walk import NodeWalk
@@ -166,9 +167,11 @@ class OnnxSource(Source):
 
     def macs(self, layer: Layer) -> int:
         inputs = [tensor for tensor in layer.inputs if tensor]
-        if layer.operator not in _WEIGHTED or len(inputs) < 2 or not inputs[0].shape:
+        operator = layer.operator.removeprefix("QLinear").replace("QGemm", "Gemm")
+        inputs = inputs if operator == layer.operator else inputs[::3]
+        if operator not in _WEIGHTED or len(inputs) < 2 or not inputs[0].shape:
             return 0
-        if layer.operator.startswith("Conv"):
+        if operator.startswith("Conv"):
             positions = inputs[0] if layer.operator == "ConvTranspose" else layer.outputs[0]
             return positions.elements * math.prod(inputs[1].shape[1:])
         return layer.outputs[0].elements * inputs[0].shape[-1]
@@ -266,6 +269,7 @@ class OnnxSource(Source):
             for node, number in zip(model.graph.node, numbers, strict=True)
         ]
         trace = self._trace if model is self._model else self._trace_of(model)
+        nodes, trace = in_qdq_form(nodes, trace, protos.opset_of(model))
         containers = {
             name: kind for name, each in self._stated.items() if (kind := protos.container_of(each))
         }

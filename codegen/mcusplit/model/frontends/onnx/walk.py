@@ -6,7 +6,17 @@ from dataclasses import replace
 import numpy as np
 
 from mcusplit.base.errors import UnsupportedError
-from mcusplit.ir.graph import FLOAT32, INT32, INT64, UINT8, Graph, Layer, Quantization, Tensor
+from mcusplit.ir.graph import (
+    FLOAT32,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Graph,
+    Layer,
+    Quantization,
+    Tensor,
+)
 from mcusplit.ir.ops import interpret
 from mcusplit.ir.ops.base import STORAGE_TYPES, Unsupported, require
 from mcusplit.model.frontends.onnx.importer import (
@@ -139,6 +149,9 @@ class NodeWalk:
 
     def _fault_of_output(self, name: str) -> str | None:
         if name in self._outputs:
+            own = self._outputs[name].tensor
+            if own.quantization and own.dtype == INT16:
+                return "is quantised to 16 bits; end the model with a DequantizeLinear"
             is_bool = self._trace.values[name].dtype == _BOOL
             return "holds bool, which firmware takes but does not return" if is_bool else None
         if name in self._values:
@@ -218,6 +231,11 @@ class NodeWalk:
             return
         tensor = self._values[data].tensor if data in self._values else None
         if tensor and tensor.quantization:
+            require(
+                tensor.dtype != INT16
+                or node.operator in (*_RESHAPING, "DequantizeLinear", "Identity"),
+                "works on 16-bit quantised values; put a DequantizeLinear before it",
+            )
             keeps_zero = node.operator == "Relu" and not tensor.zero_point
             is_imported = keeps_zero or node.operator in _COMPARING
         else:
