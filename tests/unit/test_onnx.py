@@ -257,6 +257,51 @@ def test_every_converter_has_a_case():
     assert set(CONVERTERS) <= used
 
 
+def quantized_by_onnxruntime(net, samples, folder, activations, **options):
+    class Feed(quantization.CalibrationDataReader):
+        batches = ({"x": sample[None]} for sample in samples)
+
+        def get_next(self):
+            return next(self.batches, None)
+
+    path, kind = folder / "quantized.onnx", quantization.QuantType[activations]
+    quantization.quantize_static(net.save(folder), path, Feed(), activation_type=kind, **options)
+    return path
+
+
+def excited_cnn(gate):
+    net = OnnxBuilder(3, 6, 8)
+    stem = net.node("Relu", net.conv("x", 3, 8, 3, 3, pads=[1] * 4))
+    pooled = net.node("MaxPool", stem, kernel_shape=[2, 2], strides=[2, 2])
+    gates = net.node(gate, net.conv(net.node("GlobalAveragePool", pooled), 8, 8, 1, 1))
+    branch = net.node("LeakyRelu", net.conv(pooled, 8, 8, 3, 3, group=8, pads=[1] * 4))
+    x = net.node("Concat", net.node("Mul", pooled, gates), net.node("Add", pooled, branch), axis=1)
+    x = net.node("AveragePool", x, kernel_shape=[3, 2], strides=[1, 2])
+    x = net.node("MatMul", net.linear(net.node("Flatten", x), 32, 12), net.weights(12, 10))
+    net.node("Softmax", x)
+    return net
+
+
+@pytest.mark.parametrize(
+    ("form", "activations", "gate", "dtype"),
+    [
+        ("QDQ", "QInt8", "HardSigmoid", "int8"),
+        ("QDQ", "QInt16", "Sigmoid", "int16"),
+        ("QDQ", "QUInt16", "HardSigmoid", "int16"),
+        ("QOperator", "QUInt8", "Sigmoid", "int8"),
+        ("QOperator", "QInt8", "HardSigmoid", "int8"),
+    ],
+)
+def test_a_model_that_onnxruntime_quantised_stays_so(form, activations, gate, dtype, tmp_path):
+    samples = np.random.default_rng(1).normal(size=(16, 3, 6, 8)).astype(np.float32)
+    options = {"quant_format": quantization.QuantFormat[form], "per_channel": True}
+    path = quantized_by_onnxruntime(excited_cnn(gate), samples, tmp_path, activations, **options)
+    graph, plan = imported(path, tmp_path)
+    assert {t.dtype.name for layer in graph.layers for t in layer.outputs} == {dtype}
+    difference = np.abs(run_imported(graph, plan, samples) - run_onnx(path, samples))
+    assert difference.max() <= (2.01 / 256 if dtype == "int8" else 1e-3)
+
+
 @pytest.mark.parametrize(("activations", "per_channel"), [("QInt8", True), ("QUInt8", False)])
 def test_a_qdq_model_keeps_its_scales(activations, per_channel, tmp_path):
     net = OnnxBuilder(3, 8, 8)
@@ -269,21 +314,7 @@ def test_a_qdq_model_keeps_its_scales(activations, per_channel, tmp_path):
     )
     net.linear(net.node("Flatten", x), 128, 10)
     samples = np.random.default_rng(1).normal(size=(8, 3, 8, 8)).astype(np.float32)
-
-    class Feed(quantization.CalibrationDataReader):
-        batches = ({"x": sample[None]} for sample in samples)
-
-        def get_next(self):
-            return next(self.batches, None)
-
-    path = tmp_path / "qdq.onnx"
-    quantization.quantize_static(
-        net.save(tmp_path),
-        path,
-        Feed(),
-        per_channel=per_channel,
-        activation_type=quantization.QuantType[activations],
-    )
+    path = quantized_by_onnxruntime(net, samples, tmp_path, activations, per_channel=per_channel)
     graph, plan = imported(path, tmp_path)
     assert not {"QUANTIZE", "DEQUANTIZE", "TRANSPOSE", "GATHER"} & {
         layer.operator for layer in graph.layers

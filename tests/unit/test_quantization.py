@@ -2,8 +2,16 @@ import numpy as np
 import pytest
 
 import mcusplit
+from mcusplit.base.progress import no_progress
 from mcusplit.ir.graph import FLOAT32
 from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.quantization.interface import Form
+from mcusplit.model.quantization.report import ERROR_SAMPLES, layer_errors
+from mcusplit.model.quantization.tuning import Basis, Recipe, Setting
+from mcusplit.model.quantization.verdict import shared_out
+from mcusplit.model.samples import seeded_samples
+from support.ailing_models import snr_db, wheel_answer
 from support.builder import Builder
 from support.checks import assert_reference_is_right, judged_values
 from support.environment import shared_model
@@ -17,20 +25,52 @@ def quantized(path, folder, **options):
     return folder / "out" / "reference.tflite", written.quantization
 
 
-def test_every_float_operator_is_quantised_to_something_that_tflm_runs(tmp_path):
-    net = Builder(9, FLOAT32)
+def every_float_operator(seed, count):
+    net = Builder(seed, FLOAT32)
     for name in operators_for(FLOAT32):
         if name not in ("QUANTIZE", "CAST", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
-            sweep(net, name, 2)
-    path, report = quantized(net.save(tmp_path), tmp_path, calibration="random", state="reset")
+            sweep(net, name, count)
+    return net
+
+
+@pytest.mark.parametrize(("mode", "usual_error"), [("int8", 0.02), ("int16", 0.002)])
+def test_every_float_operator_is_quantised_to_something_that_tflm_runs(mode, usual_error, tmp_path):
+    source = every_float_operator(9, 2).save(tmp_path)
+    path, report = quantized(source, tmp_path, calibration="random", state="reset", quantize=mode)
     assert_reference_is_right(path, 1)
-    assert np.median([layer.relative_error for layer in report.layers]) < 0.02
-    # Division by numbers near zero has no useful 8-bit form.
+    assert np.median([layer.relative_error for layer in report.layers]) < usual_error
+    # Division by numbers near zero has no useful integer form.
     assert [
         (x.operator, x.relative_error)
         for x in report.layers
         if x.relative_error > 0.2 and x.operator != "DIV"
     ] == []
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_any_mix_of_widths_is_something_that_tflm_runs(seed, tmp_path):
+    graph = load_model(every_float_operator(seed, 1).save(tmp_path)).graph
+    setting = Setting(seeded_samples(graph, 8), False, True, no_progress)
+    basis = Basis(Form.of(graph), setting.samples, setting, in_detail=True)
+    random = np.random.default_rng(seed)
+    wide = frozenset(tensor for tensor in basis.quantizer.class_of if random.random() < 0.3)
+    mixed = Recipe(basis, feeds_back=True, narrowing="saturation", wide=wide).graph
+    (tmp_path / "mixed.tflite").write_bytes(write_tflite(mixed))
+    assert_reference_is_right(tmp_path / "mixed.tflite", 2)
+    errors = layer_errors(graph, mixed, setting.samples, False, lambda layer: layer.operator)
+    assert [x for x in errors if x.relative_error > 0.2 and x.operator != "DIV"] == []
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16"])
+def test_a_quantised_lstm_loads_in_litert(mode, tmp_path):
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
+    net = Builder(2, FLOAT32)
+    sweep(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", 3)
+    path, _ = quantized(net.save(tmp_path), tmp_path, calibration="random", quantize=mode)
+    interpreter = litert.Interpreter(model_path=str(path))
+    interpreter.allocate_tensors()
+    interpreter.invoke()
+    assert {each["dtype"] for each in interpreter.get_output_details()} == {getattr(np, mode)}
 
 
 @pytest.mark.parametrize("name", ["resnet_float", "kws_hybrid"])
@@ -42,25 +82,29 @@ def test_float_and_hybrid_files_need_no_tensorflow(name, tmp_path, caplog):
     assert_reference_is_right(path, 2)
 
 
-def test_the_report_is_what_the_wheel_measures(tmp_path):
+def test_the_report_is_what_the_wheel_measures_on_held_out_samples(tmp_path):
     net = Builder(1, FLOAT32)
-    scores = net.dense(net.dense(net.input(1, 8), 16, activation=1), 12)
+    net.dense(net.dense(net.input(1, 8), 16, activation=1), 12)
     source, data = net.save(tmp_path), np.random.default_rng(0).normal(size=(300, 8))
-    exact = np.array([each[scores.name] for each in judged_values(source, {scores.name}, data)])
-    labels = np.where(np.arange(300) < 240, exact.argmax(-1).ravel(), exact.argmin(-1).ravel())
+    exact = wheel_answer(source, data)[:, 0]
+    labels = np.where(np.arange(300) < 240, exact.argmax(1), exact.argmin(1))
     path, report = quantized(source, tmp_path, calibration=data, labels=labels)
-    (output,) = load_model(path).graph.outputs
-    stored = np.array(
-        [each[scores.name] for each in judged_values(path, {scores.name}, data)], float
-    )
-    error = (stored - output.zero_point) * output.scale - exact
+    _, held = shared_out(load_model(source).graph, 300, False)
+    right, given = exact[held], wheel_answer(path, data[held])[:, 0]
+    (output,) = report.outputs
+    assert report.samples == len(held) == 75
+    assert report.agreement == pytest.approx(np.mean(given.argmax(1) == right.argmax(1)))
+    assert output.snr_db == pytest.approx(snr_db(right, given), abs=0.02)
+    assert output.channel_snr_db == pytest.approx(list(map(snr_db, right.T, given.T)), abs=0.02)
     assert report.layers[-1].relative_error == pytest.approx(
-        np.sqrt(np.square(error).sum() / np.square(exact).sum()), 1e-3
+        10 ** (-snr_db(right[:ERROR_SAMPLES], given[:ERROR_SAMPLES]) / 20), 1e-3
     )
-    assert (report.float_accuracy, report.int8_accuracy) == (
-        0.8,
-        (stored.argmax(-1).ravel() == labels).mean(),
-    )
+    assert [report.float_accuracy, report.int8_accuracy] == [
+        np.mean(each.argmax(1) == labels[held]) for each in (right, given)
+    ]
+    model_bytes = path.read_bytes()
+    data[held] *= 3
+    assert quantized(source, tmp_path, calibration=data)[0].read_bytes() == model_bytes
 
 
 def test_a_cut_does_not_change_the_quantised_model(tmp_path):

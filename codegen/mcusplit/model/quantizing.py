@@ -142,10 +142,8 @@ class _Calibrated:
             report = self._advised(report, recipe)
         self._note_outliers(recipe)
         self._note_floats(recipe)
-        plain = self._in_int8 if self._mode == "best" else replace(recipe, wide=frozenset())
-        in_int8 = (
-            plain.graph if recipe.wide or (self._mode == "best" and recipe is not plain) else None
-        )
+        plain = self._in_int8 if self._mode != "int16" else self._tuner.untuned(self._tuner.form)
+        in_int8 = None if recipe is plain else plain.graph
         return Quantized(recipe.graph, _format_for(form, self._job.format), report, judge, in_int8)
 
     def _advised(self, report: QuantizationReport, recipe: Recipe) -> QuantizationReport:
@@ -207,6 +205,8 @@ class _Calibrated:
         for name, split in form.splits.items():
             parts = ", ".join(map(repr, split.parts))
             yield f"with the output {name!r} split along axis {split.axis} into {parts}"
+        if form.opened_gates:
+            yield f"with a scale for each channel around {form.opened_gates} of its swishes"
         working = [x for x in recipe.basis.quantizer.graph.layers if x.operator != "RESHAPE"]
         wide = [
             layer
@@ -235,7 +235,7 @@ class _Calibrated:
     def _note_floats(self, recipe: Recipe) -> None:
         if not recipe.wide:
             return
-        slow = {x.operator for x in recipe.graph.layers if x.outputs[0].dtype == FLOAT32}
+        slow = {x.operator for x in recipe.graph.layers for t in x.outputs if t.dtype == FLOAT32}
         if slow := slow.difference(STAY_FLOAT):
             notice(
                 f"TFLM has no int16 form of {', '.join(sorted(slow))}, so those layers run in float "

@@ -19,8 +19,8 @@ class LayerNamer:
         alike = (own for own in found if any(t.elements in sizes for t in own.weights))
         own = next(alike, found[0] if found else None)
         if own is None:
-            return repr(layer.outputs[0].name)
-        return f"{own.name or own.outputs[0].name!r} (layer {own.number})"
+            return repr(_own_name(layer))
+        return f"{_own_name(own)!r} (layer {own.number})"
 
     def _mentioned(self, text: str) -> Iterator[Layer]:
         for piece in dict.fromkeys([text, *text.split(";")]):
@@ -33,3 +33,7 @@ class LayerNamer:
             spans += [re.sub(r"_\d+$", "", span) for span in spans]  # TensorFlow numbers repeats.
             if known := next((span for span in spans if span in self._by_name), None):
                 yield self._by_name[known]
+
+
+def _own_name(layer: Layer) -> str:
+    return layer.name or next((tensor.name for tensor in layer.outputs), layer.operator)

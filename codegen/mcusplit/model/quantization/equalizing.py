@@ -12,6 +12,7 @@ from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.reduction import Reduce
 from mcusplit.model.quantization.calibration import Calibration
 from mcusplit.model.quantization.feedback import filters_of, in_stored_order
+from mcusplit.model.quantization.gates import Gate, storable
 from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
 from mcusplit.model.simplify.joining import rewire
 
@@ -28,6 +29,8 @@ STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
 LARGEST_GAIN = 32
 LARGEST_INPUT_GAIN = 1 << 16
 LEAST_BENEFIT = 1.1
+# An opened gate takes time on the board.
+LEAST_GATE_BENEFIT = 4
 
 
 @dataclass
@@ -37,27 +40,39 @@ class _Stream:
     tensors: list[Tensor]
     writers: list[Layer] = field(default_factory=list)
     readers: list[Layer] = field(default_factory=list)
+    has_gate: bool = False
 
 
 def choose_gains(
-    graph: Graph, calibration: Calibration, inputs: Collection[Tensor] = ()
+    graph: Graph,
+    calibration: Calibration,
+    inputs: Collection[Tensor] = (),
+    gates: Sequence[Gate] = (),
 ) -> dict[Tensor, Array]:
-    """For the inner tensors that gain by it; or for these inputs alone, and what follows them."""
+    """For the inner tensors that gain by it; or for these inputs alone, and what follows them.
+
+    With gates, only for the tensors behind one.
+    """
     operations = interpret_all(graph)
     gains: dict[Tensor, Array] = {}
-    for stream in _streams(graph, operations, inputs):
+    for stream in _streams(graph, operations, inputs, gates):
         is_input = not set(inputs).isdisjoint(stream.tensors)
-        if is_input == bool(inputs):
+        if is_input == bool(inputs) and stream.has_gate == bool(gates):
             largest = LARGEST_INPUT_GAIN if is_input else LARGEST_GAIN
             chosen = _best_gains(stream, operations, calibration, largest)
             gains |= {} if chosen is None else dict.fromkeys(stream.tensors, chosen)
     return gains
 
 
-def with_gains(graph: Graph, gains: Mapping[Tensor, Array]) -> Graph:
+def with_gains(graph: Graph, gains: Mapping[Tensor, Array], gates: Sequence[Gate] = ()) -> Graph:
     """The same function, in which those tensors hold their values times the gains."""
-    layers = []
+    layers: list[Layer] = []
+    opened = {layer: gate for gate in gates if gate.output in gains for layer in gate.layers}
+    gains = {**gains, **{x.source: x.source_gains(gains[x.output]) for x in opened.values()}}
     for layer, conv in interpret_all(graph).items():
+        if gate := opened.get(layer):
+            layers += gate.opened(gains[gate.output]) if layer is gate.layers[-1] else ()
+            continue
         if not isinstance(conv, Convolution) or gains.keys().isdisjoint(
             (conv.sources[0], conv.output)
         ):
@@ -83,15 +98,20 @@ def _by_place(conv: Convolution, per_channel: Array) -> Array:
 
 
 def _streams(
-    graph: Graph, operations: Mapping[Layer, Operation], inputs: Collection[Tensor]
+    graph: Graph,
+    operations: Mapping[Layer, Operation],
+    inputs: Collection[Tensor],
+    gates: Sequence[Gate],
 ) -> Iterator[_Stream]:
     from networkx.utils import UnionFind
 
     ties = UnionFind(t for t in graph.tensors() if t.dtype == FLOAT32 and t.is_activation)
     blocked = {*graph.outputs, *(t for t in graph.inputs if t not in inputs)}
     uses = Counter(tensor for layer in graph.layers for tensor in layer.weights)
-    writers, readers = [], []
-    for layer, operation in operations.items():
+    writers, readers, gated = [], [], {layer for gate in gates for layer in gate.layers}
+    for gate in gates:
+        ties.union(gate.source, gate.output)
+    for layer, operation in (pair for pair in operations.items() if pair[0] not in gated):
         passes = layer.options.values.get("fused_activation_function", 0) in _NONE_OR_RELU
         if _takes_gains(layer, operation, uses):
             assert isinstance(operation, Convolution)
@@ -110,6 +130,9 @@ def _streams(
         for members in ties.to_sets()
         if blocked.isdisjoint(members)
     }
+    for gate in gates:
+        if stream := streams.get(ties[gate.output]):
+            stream.has_gate = True
     for layer in writers:
         if stream := streams.get(ties[layer.outputs[0]]):
             stream.writers.append(layer)
@@ -132,7 +155,7 @@ def _takes_gains(layer: Layer, operation: Operation, uses: Mapping[Tensor, int])
 
 
 def _passing_gains(layer: Layer, operation: Operation) -> list[Tensor]:
-    if not layer.activations or layer.outputs[0].dtype != FLOAT32:
+    if not layer.activations or [t.dtype for t in layer.outputs] != [FLOAT32]:
         return []
     sources = layer.activations
     if layer.operator == "MUL" and operation.sources[0] is not operation.sources[1]:
@@ -161,7 +184,9 @@ def _best_gains(
     noises = np.array([_noises(readers, calibration, full**strength) for strength in STRENGTHS])
     totals = (noises / np.maximum(noises[0], 1e-300)).mean(1)
     best = int(totals.argmin())
-    return full ** STRENGTHS[best] if totals[best] * LEAST_BENEFIT < totals[0] else None
+    if totals[best] * (LEAST_GATE_BENEFIT if stream.has_gate else LEAST_BENEFIT) >= totals[0]:
+        return None
+    return storable(full ** STRENGTHS[best]) if stream.has_gate else full ** STRENGTHS[best]
 
 
 def _noises(readers: Sequence[Operation], calibration: Calibration, gains: Array) -> list[float]:

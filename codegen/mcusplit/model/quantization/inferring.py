@@ -26,6 +26,8 @@ def inferred_ranges(
         curves[tensor] = tensor, np.linspace(*bounds, POINTS, dtype=FLOAT32)[:, None]
 
     for layer, operation in operations.items():
+        if not layer.outputs:
+            continue
         output, sources = operation.output, layer.activations
         if output in trained.formats:
             start(output, trained.formats[output].range)

@@ -38,6 +38,8 @@ class Form:
     moved: tuple[Layer, ...] = ()
     """The layers that those two stand for."""
     splits: Mapping[str, Split] = field(default_factory=dict)
+    opened_gates: int = 0
+    """How many activations are spelt out, for gains to pass them."""
 
     @staticmethod
     def of(graph: Graph) -> "Form":
@@ -86,7 +88,9 @@ def without_normalisation(form: Form, _: Calibration) -> Form | None:
     graph, readers = form.graph, _sole_readers(form.graph)
     tensor = graph.inputs[0]
     factor, offset, moved = np.ones(1), np.zeros(1), []
-    while (layer := readers.get(tensor)) and layer.outputs[0].shape[-1:] == tensor.shape[-1:]:
+    while (layer := readers.get(tensor)) and (
+        [t.shape[-1:] for t in layer.outputs] == [tensor.shape[-1:]]
+    ):
         if layer.operator != "RESHAPE":
             if (line := _as_line(layer)) is None:
                 break

@@ -1,14 +1,14 @@
 """What quantising or clustering cost the model. docs/commands.md lists the same keys for --json."""
 
-from mcusplit.model.quantization.formats import Format
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from mcusplit.ir.graph import Graph, Layer
+from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.model.quantization.answers import runs
 from mcusplit.model.quantization.fidelity import OutputFidelity
+from mcusplit.model.quantization.formats import Format
 from mcusplit.model.quantization.ranges import felt_bounds
 from mcusplit.model.samples import Samples
 from mcusplit.model.samples.given import to_real
@@ -91,12 +91,7 @@ def layer_errors(
         if tensor.is_activation and tensor.elements and tensor.name in counterparts
         if tensor.dtype.kind == "f" or tensor.quantization
     ]
-    # A model that rounds its own values does not mean what they were before that.
-    stated = {
-        layer.activations[0]: Format.of(layer.outputs[0])
-        for layer in before.layers
-        if layer.operator == "QUANTIZE" and layer.activations
-    }
+    stated = _own_roundings(before)
     squares = np.zeros((len(tensors), 2))
     both = (runs(graph, samples.first(ERROR_SAMPLES), keeps_state) for graph in (before, after))
     for exact, rounded in zip(*both, strict=True):
@@ -123,6 +118,17 @@ def layer_errors(
             for tensor in layer.outputs
             if tensor in errors
         ]
+    return found
+
+
+def _own_roundings(graph: Graph) -> dict[Tensor, Format]:
+    """A model that rounds a tensor does not mean the values that it had before."""
+    found: dict[Tensor, Format] = {}
+    for layer in (layer for layer in reversed(graph.layers) if len(layer.activations) == 1):
+        if layer.operator == "QUANTIZE":
+            found[layer.activations[0]] = Format.of(layer.outputs[0])
+        elif layer.operator in ("MAXIMUM", "MINIMUM") and layer.outputs[0] in found:
+            found[layer.activations[0]] = found[layer.outputs[0]]
     return found
 
 

@@ -82,7 +82,7 @@ def choose_formats(
     seen = {tensor: [bounds] for tensor, bounds in ranges.items()}
     fixed = {}
     for layer, operation in operations.items():
-        dtype = INT16 if operation.output in wide else INT8
+        dtype = INT16 if any(tensor in wide for tensor in layer.outputs) else INT8
         tied = sharing_a_scale(layer, operation)
         variable = next((tensor for tensor in tied if tensor.data is None), None)
         if isinstance(operation, Copy | Gather) and variable:

@@ -6,16 +6,16 @@ from dataclasses import dataclass, replace
 
 from mcusplit.base.progress import Progress
 from mcusplit.model.quantization.calibration import Calibration
+from mcusplit.model.quantization.gates import find_gates
 from mcusplit.model.quantization.interface import Form
 from mcusplit.model.quantization.sensitivity import Probe, probe_tensors, widening_order
-from mcusplit.model.quantization.tuning import Recipe, Tuner, affordable_samples
+from mcusplit.model.quantization.tuning import LEAST_BENEFIT, Recipe, Tuner, affordable_samples
 
 Remedy = Callable[[Form, Calibration], Form | None]
 
 GOOD_LOSS = 10**-2.5  # 25 dB
 # Where int16 throughout is not that good either, a model may have this many times its loss.
 NEAR_WIDEST = 2
-LEAST_BENEFIT = 1.15
 PROBED_SHARE = 1 / 4
 
 
@@ -38,6 +38,10 @@ class Search:
                     form, recipe = changed, tried
         if self._holds(recipe, GOOD_LOSS):
             return recipe
+        if find_gates(form.graph):
+            recipe = tuner.tuned(form, opens_gates=True)
+            if self._holds(recipe, GOOD_LOSS):
+                return recipe
         widest = recipe.all_wide()
         if self._is_clearly_better(own := tuner.tuned(form, is_wide=True), widest):
             widest = replace(own, narrowing=recipe.narrowing)

@@ -14,6 +14,7 @@ from mcusplit.model.quantization.calibration import Calibration, calibrate
 from mcusplit.model.quantization.equalizing import choose_gains, with_gains
 from mcusplit.model.quantization.fidelity import Fidelity, Yardstick
 from mcusplit.model.quantization.formats import Format
+from mcusplit.model.quantization.gates import find_gates
 from mcusplit.model.quantization.interface import Form
 from mcusplit.model.quantization.quantizer import Quantizer
 from mcusplit.model.quantization.ranges import narrowed_ranges
@@ -24,6 +25,8 @@ from mcusplit.model.samples import Samples
 TRIAL_WORK, WORK_PER_VALUE, WORK_PER_LAYER = 3e9, 30, 3e5
 TRIAL_SAMPLES = 24, 96
 TRIAL_OUTLIERS = 6
+# What a remedy must divide the loss by, to be worth its time or its change to the firmware.
+LEAST_BENEFIT = 1.15
 Narrowing = Literal["none", "saturation", "clipping"]
 
 
@@ -80,7 +83,7 @@ class Recipe:
 
 def affordable_samples(graph: Graph) -> int:
     work = sum(
-        each.macs + WORK_PER_VALUE * each.output.elements + WORK_PER_LAYER
+        each.macs + WORK_PER_VALUE * sum(t.elements for t in each.outputs) + WORK_PER_LAYER
         for each in interpret_all(graph).values()
     )
     return int(np.clip(TRIAL_WORK // max(work, 1), *TRIAL_SAMPLES))
@@ -91,7 +94,7 @@ class Tuner:
         self._setting, samples = setting, setting.samples
         self.form = Form.of(graph)
         self._bases: dict[tuple[Form, int], Basis] = {}
-        self._evened: dict[Basis, Basis | None] = {}
+        self._evened: dict[tuple[Basis, bool], Basis | None] = {}
         self._results: dict[Recipe, Fidelity] = {}
         self.outliers = self._basis(self.form, samples).calibration.outliers()
         usual = np.setdiff1d(np.arange(samples.count), self.outliers)
@@ -131,9 +134,12 @@ class Tuner:
     def loss(self, recipe: Recipe) -> float:
         return float(np.average(self.fidelity(recipe).losses, weights=self._weights))
 
-    def tuned(self, form: Form, *, is_wide: bool = False) -> Recipe:
+    def untuned(self, form: Form) -> Recipe:
+        return Recipe(self._basis(form, self._setting.samples))
+
+    def tuned(self, form: Form, *, is_wide: bool = False, opens_gates: bool = False) -> Recipe:
         """It starts from plain ranges and rounding, and takes each step only if that helps."""
-        best = Recipe(self._basis(form, self._setting.samples))
+        best = self.untuned(form)
         best = best.all_wide() if is_wide else best
 
         def steps() -> Iterator[Recipe]:
@@ -142,26 +148,28 @@ class Tuner:
             yield replace(best, feeds_back=True)
             if not is_wide:
                 yield replace(best, narrowing="saturation")
-            if evened := self._equalized(best.basis):
+            if evened := self._equalized(best.basis, False):
+                yield replace(best, basis=evened)
+            if (is_wide or opens_gates) and (evened := self._equalized(best.basis, True)):
                 yield replace(best, basis=evened)
             if not is_wide:
                 yield replace(best, narrowing="clipping")
 
         for recipe in steps():
             is_new = recipe.narrowing == best.narrowing or recipe.formats != best.formats
-            if is_new and self.loss(recipe) < self.loss(best):
+            is_slower = recipe.basis.form.opened_gates > best.basis.form.opened_gates
+            if is_new and self.loss(recipe) * (LEAST_BENEFIT if is_slower else 1) < self.loss(best):
                 best = recipe
         return best
 
-    def _equalized(self, basis: Basis) -> Basis | None:
-        if basis not in self._evened:
-            graph = basis.form.graph
-            gains = (
-                {} if basis.quantizer.trained.formats else choose_gains(graph, basis.calibration)
-            )
-            self._evened[basis] = (
-                self._basis(replace(basis.form, graph=with_gains(graph, gains)), basis.samples)
-                if gains
-                else None
-            )
-        return self._evened[basis]
+    def _equalized(self, basis: Basis, opens_gates: bool) -> Basis | None:
+        key, graph = (basis, opens_gates), basis.form.graph
+        gates = find_gates(graph) if opens_gates else []
+        if basis.quantizer.trained.formats or (opens_gates and not gates):
+            return None
+        if key not in self._evened:
+            gains = choose_gains(graph, basis.calibration, gates=gates)
+            opened = sum(gate.output in gains for gate in gates)
+            form = replace(basis.form, graph=with_gains(graph, gains, gates), opened_gates=opened)
+            self._evened[key] = self._basis(form, basis.samples) if gains else None
+        return self._evened[key]
