@@ -39,7 +39,8 @@ format: setup-dev
 docs: setup
 	$(BIN)/python scripts/operator_table.py
 
-benchmark: setup
+benchmark: setup-converter
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements/converter.txt --group benchmark
 	$(BIN)/python benchmarks/run.py
 
 costs: setup-dev

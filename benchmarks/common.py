@@ -26,6 +26,8 @@ class Places:
     scratch: Path
     saves: bool
     """Whether the figures go into the docs."""
+    downloads: Path = Path()
+    """Holds models that the user exported."""
 
     def model(self, name: str) -> Path:
         return self.shared / "models" / f"{name}.tflite"

@@ -1,4 +1,4 @@
-"""Prints the figures in docs/speed.md and docs/benchmarks.md, and fails if one misses its target."""
+"""Prints the figures in docs/ (speed, benchmarks, quantising), and fails if one misses its target."""
 
 import argparse
 import importlib
@@ -8,7 +8,16 @@ from pathlib import Path
 
 from common import Places
 
-SECTIONS = ("kernels", "memory", "backends", "planning", "compression", "link", "host")
+SECTIONS = (
+    "kernels",
+    "memory",
+    "backends",
+    "planning",
+    "compression",
+    "quantising",
+    "link",
+    "host",
+)
 
 
 def main() -> None:
@@ -21,6 +30,9 @@ def main() -> None:
         type=Path,
         default=Path(__file__).resolve().parents[2] / "shared",
         help="folder with models/*.tflite and baselines/peers.csv (default: beside the checkout)",
+    )
+    parser.add_argument(
+        "--downloads", type=Path, default=Path(), help="folder with the timm models as ONNX files"
     )
     parser.add_argument("--save", action="store_true", help="write the kernels' figures to docs/")
     arguments = parser.parse_args()
@@ -36,7 +48,8 @@ def main() -> None:
         section = importlib.import_module(name)
         print(f"\n{section.__doc__}")
         with tempfile.TemporaryDirectory() as scratch:
-            met.append(section.measure(Places(arguments.shared, Path(scratch), arguments.save)))
+            places = Places(arguments.shared, Path(scratch), arguments.save, arguments.downloads)
+            met.append(section.measure(places))
     if not all(met):
         sys.exit("\nA figure above misses its target.")
 

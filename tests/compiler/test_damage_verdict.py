@@ -40,11 +40,12 @@ def test_the_last_line_names_the_layer_and_the_repair(command, arguments):
 
 
 def test_a_project_remembers_its_damage(arguments, tmp_path):
-    figures = cli_json("generate", *arguments, "--board", "host", "-o", "out")["quantization"]
+    arguments += ["--board", "host", "-o", "out", "--report", "r.html"]
+    figures = cli_json("run", *arguments)["quantization"]
     assert figures["damaged"]
     assert figures["agreement"] < 0.8
     assert len(figures["outputs"][0]["channel_snr_db"]) == 5
-    done = cli("verify", "out", "--junit", "j.xml", "--report", "r.html")
+    done = cli("verify", "out", "--junit", "j.xml")
     assert "--quantize best repairs it" in last_paragraph(done)
     properties = {
         x.get("name"): x.get("value") for x in ElementTree.parse("j.xml").iter("property")
@@ -58,7 +59,7 @@ def test_min_agreement_makes_it_a_failure_and_the_advice_works(arguments):
     assert "FAILED: The agreement" in cli("run", *arguments, status=1).stdout
     assert not json.loads(cli("run", *arguments, "--json", status=1).stdout)["ok"]
     repaired = cli("run", *arguments, "--quantize", "best").stdout
-    assert repaired.strip().splitlines()[-1].startswith("OK")
+    assert ("OK" in repaired, "DAMAGED" in repaired) == (True, False)
     assert "moved into the preprocessing" in " ".join(repaired.split())
 
 

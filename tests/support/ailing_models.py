@@ -74,7 +74,12 @@ def uneven(folder, activation):
     net = Builder(4, FLOAT32)
     x = net.conv(net.conv(net.input(1, 5, 6, 3), 8, activation=RELU), 8, (1, 1), has_bias=False)
     widening, gains = net.layers[-1], np.geomspace(1, 100, 8)
-    x = net.depthwise(net.layer(activation, [x], net.activation(x.shape)), has_bias=False)
+    gate = net.layer(
+        "LOGISTIC" if activation == "SWISH" else activation, [x], net.activation(x.shape)
+    )
+    if activation == "SWISH":
+        gate = net.layer("MUL", [x, gate], net.activation(x.shape), "MulOptions")
+    x = net.depthwise(gate, has_bias=False)
     widening.inputs[1].data[:] *= gains[:, None, None, None]
     net.layers[-1].inputs[1].data[:] /= gains
     classifier(net, net.conv(x, 6, activation=RELU, has_bias=False))

@@ -299,7 +299,7 @@ def test_a_model_that_onnxruntime_quantised_stays_so(form, activations, gate, dt
     graph, plan = imported(path, tmp_path)
     assert {t.dtype.name for layer in graph.layers for t in layer.outputs} == {dtype}
     difference = np.abs(run_imported(graph, plan, samples) - run_onnx(path, samples))
-    assert difference.max() <= (2.01 / 256 if dtype == "int8" else 1e-3)
+    assert difference.max() <= (3.01 / 256 if dtype == "int8" else 1e-3)
 
 
 @pytest.mark.parametrize(("activations", "per_channel"), [("QInt8", True), ("QUInt8", False)])

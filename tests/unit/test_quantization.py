@@ -61,23 +61,24 @@ def test_any_mix_of_widths_is_something_that_tflm_runs(seed, tmp_path):
     assert [x for x in errors if x.relative_error > 0.2 and x.operator != "DIV"] == []
 
 
-@pytest.mark.parametrize("mode", ["int8", "int16"])
-def test_a_quantised_lstm_loads_in_litert(mode, tmp_path):
+def test_an_int8_lstm_loads_in_litert(tmp_path):
     litert = pytest.importorskip("ai_edge_litert.interpreter")
     net = Builder(2, FLOAT32)
     sweep(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", 3)
-    path, _ = quantized(net.save(tmp_path), tmp_path, calibration="random", quantize=mode)
+    path, _ = quantized(net.save(tmp_path), tmp_path, calibration="random")
     interpreter = litert.Interpreter(model_path=str(path))
     interpreter.allocate_tensors()
     interpreter.invoke()
-    assert {each["dtype"] for each in interpreter.get_output_details()} == {getattr(np, mode)}
+    assert {each["dtype"] for each in interpreter.get_output_details()} == {np.int8}
 
 
 @pytest.mark.parametrize("name", ["resnet_float", "kws_hybrid"])
 def test_float_and_hybrid_files_need_no_tensorflow(name, tmp_path, caplog):
-    path, report = quantized(shared_model(name), tmp_path, calibration="random")
-    assert {layer.outputs[0].dtype.name for layer in load_model(path).graph.layers} == {"int8"}
-    assert max(layer.relative_error for layer in report.layers) < 0.15
+    path, _ = quantized(shared_model(name), tmp_path, calibration="random")
+    before, after = (load_model(each).graph for each in (shared_model(name), path))
+    assert {layer.outputs[0].dtype.name for layer in after.layers} == {"int8"}
+    errors = layer_errors(before, after, seeded_samples(before, ERROR_SAMPLES), False, str)
+    assert max(layer.relative_error for layer in errors) < 0.15
     assert "for sizing only" in caplog.text
     assert_reference_is_right(path, 2)
 

@@ -87,8 +87,9 @@ def load_samples(
         _say_what_is_unused(format.preprocessing, reader, origin, is_table=is_table)
     for tensor in readers:
         if clipped := sum(convert(tensor, index)[1] for index in range(checked)):
+            share = clipped / checked / tensor.elements
             notice(
-                f"{clipped / checked / tensor.elements:.1%} of the values for input {tensor.name!r} are "
+                f"{_as_percent(share)} of the values for input {tensor.name!r} are "
                 f"outside its range and were clipped. Only {tensor.dtype} data is passed as it is; "
                 "check --scale and --mean, and that the calibration data is like this."
             )
@@ -239,3 +240,7 @@ def to_stored(tensor: Tensor, sample: Array) -> tuple[Array, int]:
 
 def to_real(tensor: Tensor, stored: Array) -> Array:
     return np.asarray((stored.astype(np.float64) - tensor.zero_point) * (tensor.scale or 1))
+
+
+def _as_percent(fraction: float) -> str:
+    return f"{fraction:.1%}" if fraction >= 0.001 else "Under 0.1%"
