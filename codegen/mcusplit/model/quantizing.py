@@ -142,7 +142,8 @@ class _Calibrated:
             report = self._advised(report, recipe)
         self._note_outliers(recipe)
         self._note_floats(recipe)
-        plain = self._in_int8 if self._mode != "int16" else self._tuner.untuned(self._tuner.form)
+        plain = self._in_int8 if self._mode == "best" else recipe
+        plain = self._tuner.untuned(self._tuner.form) if self._mode == "int16" else plain
         in_int8 = None if recipe is plain else plain.graph
         return Quantized(recipe.graph, _format_for(form, self._job.format), report, judge, in_int8)
 

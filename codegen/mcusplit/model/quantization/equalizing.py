@@ -28,6 +28,7 @@ STRENGTHS = (0, 0.25, 0.5, 0.75, 1)
 # A channel that was all but silent in calibration may not stay so.
 LARGEST_GAIN = 32
 LARGEST_INPUT_GAIN = 1 << 16
+HEADROOM = 4
 LEAST_BENEFIT = 1.1
 # An opened gate takes time on the board.
 LEAST_GATE_BENEFIT = 4
@@ -178,7 +179,10 @@ def _best_gains(
     reaches = np.max([np.maximum(-each.low, each.high) for each in seen], 0)
     if not 0 < reaches.max() < np.inf:
         return None
-    full = reaches.max() / np.maximum(reaches, reaches.max() / largest)
+    # The fewer values a channel has shown, the farther those to come will go beyond them.
+    shown = len(calibration.peaks) * min(t.elements for t in stream.tensors) / len(reaches)
+    expected = reaches * (1 + HEADROOM / np.log(shown + 1))
+    full = reaches.max() / np.clip(expected, reaches.max() / largest, reaches.max())
     full = np.where(reaches > 0, full, 1)
     readers = [operations[layer] for layer in stream.readers]
     noises = np.array([_noises(readers, calibration, full**strength) for strength in STRENGTHS])
