@@ -38,9 +38,9 @@ def cases(places: Places) -> Iterator[Case]:
     yield Case("watch", folder / "watch.keras", calibration, unseen, labels)
 
     path, normalised = _without_normalisation(folder / "watch.keras", places.scratch)
-    glitched = normalised(calibration)
-    glitched[(17, *[0] * (glitched.ndim - 1))] = GLITCH
-    yield Case("glitch", path, glitched, normalised(unseen), labels)
+    glitched = calibration.copy()
+    glitched[17, 0, 0] = GLITCH
+    yield Case("glitch", path, normalised(glitched), normalised(unseen), labels)
 
     import onnx
 

@@ -44,6 +44,24 @@ def test_one_glitch_does_not_set_the_ranges(tmp_path, caplog):
     assert "went far beyond the others" in caplog.text
 
 
+def test_a_small_output_has_room_for_values_that_calibration_did_not_reach(tmp_path):
+    net = Builder(6, FLOAT32)
+    net.dense(net.input(1, 4), 3)
+    case = models.case(net, tmp_path, lambda random, n: random.normal(size=(n, 4)))
+    case.unseen = np.random.default_rng(1).normal(size=(1000, 4))
+    assert unseen_snr_db(case) > unseen_snr_db(case, quantize="minmax") + 3
+
+
+def test_probabilities_keep_the_format_that_users_expect(tmp_path):
+    net = Builder(6, FLOAT32)
+    logits = net.dense(net.input(1, 4), 3)
+    net.reshape(net.softmax(logits), 3)
+    net.layer("LOGISTIC", [logits], net.activation(logits.shape))
+    case = models.case(net, tmp_path, lambda random, n: random.normal(0, 2, (n, 4)))
+    outputs = load_model(quantized(case)[0]).graph.outputs
+    assert [(t.scale, t.zero_point) for t in outputs] == [(1 / 256, -128)] * 2
+
+
 def test_uneven_channels_are_evened_out_by_default(tmp_path):
     case = models.uneven(tmp_path, "RELU")
     assert unseen_snr_db(case) > unseen_snr_db(case, quantize="minmax") + 10

@@ -38,11 +38,11 @@ class Calibration:
     moments: dict[Tensor, Moments] = field(default_factory=dict)
     """By the weights."""
     peaks: list[Array] = field(default_factory=list)
-    """For each sample, the largest magnitude in each tensor."""
+    """For each sample, [tensor, side]: how far below and above zero each of `ranges` went."""
 
     def outliers(self) -> list[int]:
         """At most a tenth of the samples, the farthest first."""
-        peaks = np.array(self.peaks)
+        peaks = np.array(self.peaks).max(2)
         usual = np.quantile(peaks, 0.9, 0, method="lower")
         factors = (peaks / np.where(usual > 0, usual, np.inf)).max(1, initial=0)
         farthest = np.argsort(-factors, kind="stable")[: -(-len(peaks) // 10)]
@@ -78,13 +78,13 @@ def calibrate(
                 raise NotFinite(index, tensor)
             earlier = found.ranges.get(tensor, (0.0, 0.0))
             found.ranges[tensor] = min(low, earlier[0]), max(high, earlier[1])
-            peaks.append(max(-low, high))
+            peaks.append((-low, high))
             if tensor in weighted:
                 found.means[tensor] = found.means.get(tensor, 0) + array / samples.count
             if in_detail and tensor.is_activation:
                 _add_details(found, tensor, array, samples.count)
         if in_detail:
-            found.peaks.append(np.array(peaks, np.float32))
+            found.peaks.append(np.array(peaks, np.float32).reshape(-1, 2))
             for weights, conv in convolutions:
                 if weights not in found.moments:
                     found.moments[weights] = Moments(conv)

@@ -13,11 +13,11 @@ from mcusplit.ir.ops import interpret_all
 from mcusplit.model.quantization.calibration import Calibration, calibrate
 from mcusplit.model.quantization.equalizing import choose_gains, with_gains
 from mcusplit.model.quantization.fidelity import Fidelity, Yardstick
-from mcusplit.model.quantization.formats import Format
+from mcusplit.model.quantization.formats import Format, fixed_output
 from mcusplit.model.quantization.gates import find_gates
 from mcusplit.model.quantization.interface import Form
 from mcusplit.model.quantization.quantizer import Quantizer
-from mcusplit.model.quantization.ranges import narrowed_ranges
+from mcusplit.model.quantization.ranges import expected_ranges, narrowed_ranges
 from mcusplit.model.quantization.rewriting import Rounding
 from mcusplit.model.samples import Samples
 
@@ -65,11 +65,14 @@ class Recipe:
     @cached_property
     def formats(self) -> dict[Tensor, Format]:
         quantizer, calibration = self.basis.quantizer, self.basis.calibration
-        wide, ranges = quantizer.widened(self.wide), calibration.ranges
-        if self.narrowing != "none":
-            clips = self.narrowing == "clipping"
-            narrowed = narrowed_ranges(quantizer.graph, calibration, clips=clips)
-            ranges = {t: ranges[t] if t in wide else bounds for t, bounds in narrowed.items()}
+        wide, graph = quantizer.widened(self.wide), quantizer.graph
+        if self.narrowing == "none":
+            narrow = expected_ranges(graph, calibration)
+        else:
+            narrow = narrowed_ranges(graph, calibration, clips=self.narrowing == "clipping")
+        fixed = (t for x in graph.layers if fixed_output(x.operator) for t in x.outputs)
+        as_seen = wide.union(*(quantizer.class_of.get(tensor, ()) for tensor in fixed))
+        ranges = {t: calibration.ranges[t] if t in as_seen else x for t, x in narrow.items()}
         return quantizer.formats(ranges, wide)
 
     @cached_property
