@@ -12,7 +12,7 @@ from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Scratch
 from mcusplit.compiler.kernels.compressed import CompressedKernel, Tables, packed_indices
 from mcusplit.compiler.kernels.declaration import Terms, exceeded
-from mcusplit.compiler.kernels.families import packed
+from mcusplit.compiler.kernels.families import dsp_wide
 from mcusplit.compiler.kernels.family import Family
 from mcusplit.compiler.kernels.folded import FoldedFinish, Sums, fold_finish
 from mcusplit.compiler.kernels.layout import words
@@ -297,4 +297,4 @@ def compressed_call(conv: Convolution, lut: Lut) -> Call | None:
     return window_call(kernel, conv, arguments)
 
 
-FAMILY = Family("dsp", (ConvDsp, ConvDspLut, DepthwiseDsp), call, packed.FAMILY, compressed_call)
+FAMILY = Family("dsp", (ConvDsp, ConvDspLut, DepthwiseDsp), call, dsp_wide.FAMILY, compressed_call)
