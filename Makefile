@@ -41,7 +41,7 @@ docs: setup
 
 benchmark: setup-converter
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint requirements/converter.txt --group benchmark
-	$(BIN)/python benchmarks/run.py
+	PYTHONPATH=tests $(BIN)/python benchmarks/run.py
 
 costs: setup-dev
 	PATH="/usr/lib/ccache:$$PATH" PYTHONPATH=tests $(BIN)/python scripts/fit_costs.py

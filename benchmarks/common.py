@@ -4,6 +4,7 @@ import gzip
 import json
 import subprocess
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -26,7 +27,10 @@ class Places:
     scratch: Path
     saves: bool
     """Whether the figures go into the docs."""
-    downloads: Path = Path()
+    only: Sequence[str]
+    """Words that the board, model and options of a run of the kernels must hold."""
+    jobs: int
+    downloads: Path
     """Holds models that the user exported."""
 
     def model(self, name: str) -> Path:

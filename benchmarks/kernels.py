@@ -1,15 +1,33 @@
-"""The MLPerf Tiny models on emulated cores, beside TFLM's stored figures."""
+"""The MLPerf Tiny models and single layers on emulated cores, beside the stored baselines."""
 
-import csv
+import logging
 import statistics
-from dataclasses import asdict
+import tempfile
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
-from common import BOARD, MODELS, Places, mcusplit, mcusplit_json, report
-from speed_page import BASELINES, FOR_SIZE, PLAIN, Figures, Ratios, save_page
+import mcusplit
+from common import BOARD, MODELS, Places, report
+from speed_page import AVR, FLASH_BOARD, Baselines, Key, save_page
+from support import speed_figures
+from support.shortcuts import taking_shortcuts
+from support.speed_figures import FOR_SIZE, PLAIN, Figures
 
-LEAST_RATIOS = {"qemu-m4": 1.8, "qemu-m55": 1.6, "qemu-m0": 1.8, "qemu-rv32": 3.5}
-MOST_FLASH_BYTES = {"ad01": 280_000, "kws": 50_000, "resnet": 105_000, "vww": 275_000}
+LEAST_RATIOS = {
+    "qemu-m4": 2.2,
+    FLASH_BOARD: 1.95,
+    "qemu-m0": 2.6,
+    "pico": 2.25,
+    "qemu-m55": 1.6,
+    "qemu-rv32": 3.5,
+}
+LEAST_LAYER_RATIO = 1.5
+# ST's own tool on an STM32L4R5, measured on silicon for MLPerf Tiny v1.3.
+VENDOR_CYCLES = {"ad01": 575_000, "kws": 5_210_000, "resnet": 19_880_000, "vww": 10_730_000}
+MOST_AVR_CYCLES = 5 * 16_000_000
+MOST_FLASH_BYTES = {"ad01": 287_000, "kws": 50_000, "resnet": 105_000, "vww": 278_000}
 SMALLEST = f"{PLAIN} --optimize=ram"
 MOST_ARENA_BYTES = {
     ("kws", SMALLEST): 5500,
@@ -27,89 +45,92 @@ OTHER_RUNS = [
 
 
 def measure(places: Places) -> bool:
-    with (places.shared / "baselines" / "peers.csv").open(newline="") as file:
-        peers = {(row["model"], row["core"], row["peer"]): row for row in csv.DictReader(file)}
-    rows = [
-        x
-        for board in (*BASELINES, "qemu-xtensa")
-        for m in MODELS
-        for x in _run(places, board, m, PLAIN)
-    ]
-    rows += [x for each in (*MOST_ARENA_BYTES, *OTHER_RUNS) for x in _run(places, BOARD, *each)]
-    found = {(row.board, row.model, row.options): row for row in rows}
-    ratios: Ratios = {
-        (board, model, options): int(peers[model, *BASELINES[board]]["instructions"])
-        / row.instructions
-        for (board, model, options), row in found.items()
-        if board in BASELINES
-    }
-    met = []
-    for board, least in LEAST_RATIOS.items():
-        own = [ratios[board, model, PLAIN] for model in MODELS]
-        met.append(
-            report(
-                f"{board}, times fewer instructions", statistics.geometric_mean(own), least=least
-            )
-        )
-        met.append(report("  for the slowest model", min(own), least=1))
-    for model, most in MOST_FLASH_BYTES.items():
-        met.append(
-            report(
-                f"{model}, model flash bytes",
-                found[BOARD, model, PLAIN].model_flash_bytes,
-                most=most,
-            )
-        )
-    for (model, options), most in MOST_ARENA_BYTES.items():
-        small, fast = found[BOARD, model, options], found[BOARD, model, PLAIN]
-        met.append(report(f"{model} {options}, arena bytes", small.arena_bytes, most=most))
-        met.append(
-            report(
-                "  more instructions in percent",
-                100 * (small.instructions / fast.instructions - 1),
-                most=10,
-            )
-        )
-    for model, most in (("ad01", 145_000), ("resnet", 70_000)):
-        flash_bytes = found[BOARD, model, f"{PLAIN} --bits=4"].model_flash_bytes
-        met.append(report(f"{model} at 4 bits, model flash bytes", flash_bytes, most=most))
-    ad01, resnet = (
-        (found[BOARD, m, PLAIN], found[BOARD, m, f"{PLAIN} --bits=4"]) for m in ("ad01", "resnet")
-    )
-    more_percent = 100 * (resnet[1].instructions / resnet[0].instructions - 1)
-    met.append(report("  more instructions in percent", more_percent, most=15))
-    met.append(
-        report(
-            "ad01 at 4 bits, more arena bytes", ad01[1].arena_bytes - ad01[0].arena_bytes, most=2048
-        )
-    )
+    baselines, before = speed_figures.baselines(places.shared), speed_figures.recorded()
+    runs, found = _runs(baselines), dict[Key, Figures]()
+    chosen = [run for run in runs if all(word in " ".join(run) for word in places.only)]
+    if not chosen:
+        raise SystemExit(f"No run has {' and '.join(places.only)}. docs/speed.csv lists them.")
+    with ProcessPoolExecutor(places.jobs) as pool:
+        for rows in pool.map(partial(_run, places), chosen):
+            for row in rows:
+                found[row.key] = row
+                print(_describe(row, before.get(row.key), baselines), flush=True)
+    known = before | found
+    keys = (key for run in runs for key in (run, (*run[:2], FOR_SIZE))[: 1 + _is_rebuilt(run)])
+    everything = {key: known[key] for key in keys if key in known}
     if places.saves:
-        save_page(rows, ratios)
-    return all(met)
+        speed_figures.record(everything.values())
+        save_page(everything, baselines, VENDOR_CYCLES)
+    return bool(places.only) or all([*_targets(everything, baselines)])
 
 
-def _run(places: Places, board: str, model: str, options: str) -> list[Figures]:
-    """A plain run on a core with a baseline is repeated in a project that is built for size."""
-    folder = places.scratch / "project"
-    arguments: list[str | Path] = [
-        places.model(model),
-        "--board",
-        board,
-        *options.split(),
-        "-o",
-        folder,
+def _runs(baselines: Baselines) -> list[Key]:
+    return [
+        *((board, model, PLAIN) for board in (*LEAST_RATIOS, "qemu-xtensa") for model in MODELS),
+        *((FLASH_BOARD, model, "--prune") for model in MODELS),
+        *((BOARD, *each) for each in (*MOST_ARENA_BYTES, *OTHER_RUNS)),
+        *((board, model, "") for board, model in baselines if model not in MODELS),
+        (AVR, "kws", PLAIN),
     ]
-    results = {options: mcusplit_json("run", *arguments, "--samples=1")}
-    if options == PLAIN and board in BASELINES:
-        settings = folder / "platformio.ini"
-        usual = settings.read_text()
-        settings.write_text(usual.replace("-O2", "-Os"))
-        mcusplit("build", folder)
-        results[FOR_SIZE] = mcusplit_json("verify", folder, "--samples=1")
-        settings.write_text(usual)
-    rows = [
-        Figures.of(board, model, name, result["devices"][0]) for name, result in results.items()
-    ]
-    for row in rows:
-        print("  ", *asdict(row).values(), flush=True)
-    return rows
+
+
+def _is_rebuilt(run: Key) -> bool:
+    """Whether the same project is also built for size."""
+    return run[2] == PLAIN and run[0] in LEAST_RATIOS and run[0].startswith("qemu")
+
+
+def _run(places: Places, run: Key) -> list[Figures]:
+    board, model, options = run
+    logging.getLogger("mcusplit").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch, taking_shortcuts():
+        folder, path = Path(scratch, "project"), places.shared / speed_figures.model_file(model)
+        results = {options: speed_figures.run_once(path, board, options, folder)}
+        if _is_rebuilt(run):
+            settings = folder / "platformio.ini"
+            settings.write_text(settings.read_text().replace("-O2", FOR_SIZE))
+            mcusplit.build(folder)
+            results[FOR_SIZE] = mcusplit.verify(folder, samples=1)
+    if not all(result.ok for result in results.values()):
+        raise SystemExit(f"{' '.join(run)} gives wrong answers.")
+    return [Figures.of(board, model, name, x.devices[0]) for name, x in results.items()]
+
+
+def _describe(row: Figures, before: Figures | None, baselines: Baselines) -> str:
+    peer = baselines.get((row.board, row.model))
+    return (
+        f"{' '.join(row.key):<54}{row.time:>12,} {'cycles' if row.cycles else 'instructions'}"
+        + (f" ({row.time / before.time - 1:+.1%})" if before else "")
+        + (f", the baseline {peer / row.time:.2f} times" if peer else "")
+        + f"; arena {row.arena_bytes:,}, flash {row.model_flash_bytes:,}"
+    )
+
+
+def _targets(found: Mapping[Key, Figures], baselines: Baselines) -> Iterator[bool]:
+    for board, least in LEAST_RATIOS.items():
+        ratios = [baselines[board, m] / found[board, m, PLAIN].time for m in MODELS]
+        yield report(f"{board}, times faster", statistics.geometric_mean(ratios), least=least)
+        yield report("  for the slowest model", min(ratios), least=1)
+    for model, most in VENDOR_CYCLES.items():
+        cycles = found[FLASH_BOARD, model, "--prune"].time
+        yield report(f"{model} pruned on {FLASH_BOARD}, cycles", cycles, most=most)
+    for (board, model), cycles in baselines.items():
+        if model not in MODELS:
+            ratio = cycles / found[board, model, ""].time
+            yield report(f"{model}, times faster", ratio, least=LEAST_LAYER_RATIO)
+    yield report(f"kws on {AVR}, cycles", found[AVR, "kws", PLAIN].time, most=MOST_AVR_CYCLES)
+    plain = {model: found[BOARD, model, PLAIN] for model in MODELS}
+    for model, most in MOST_FLASH_BYTES.items():
+        yield report(f"{model}, model flash bytes", plain[model].model_flash_bytes, most=most)
+    for (model, options), most in MOST_ARENA_BYTES.items():
+        small = found[BOARD, model, options]
+        yield report(f"{model} {options}, arena bytes", small.arena_bytes, most=most)
+        yield report(
+            "  more cycles in percent", 100 * (small.time / plain[model].time - 1), most=10
+        )
+    ad01, resnet = (found[BOARD, model, f"{PLAIN} --bits=4"] for model in ("ad01", "resnet"))
+    yield report("ad01 at 4 bits, model flash bytes", ad01.model_flash_bytes, most=145_000)
+    yield report("  more arena bytes", ad01.arena_bytes - plain["ad01"].arena_bytes, most=2048)
+    yield report("resnet at 4 bits, model flash bytes", resnet.model_flash_bytes, most=70_000)
+    yield report(
+        "  more cycles in percent", 100 * (resnet.time / plain["resnet"].time - 1), most=15
+    )

@@ -35,20 +35,32 @@ def main() -> None:
         "--downloads", type=Path, default=Path(), help="folder with the timm models as ONNX files"
     )
     parser.add_argument("--save", action="store_true", help="write the kernels' figures to docs/")
+    parser.add_argument(
+        "--only",
+        action="append",
+        default=[],
+        metavar="WORD",
+        help="only the kernels' runs whose board, model or options have this; may be repeated",
+    )
+    parser.add_argument("--jobs", type=int, default=1, help="of the kernels' runs at a time")
     arguments = parser.parse_args()
     if unknown := set(arguments.sections) - set(SECTIONS):
         parser.error(f"there is no section {', '.join(unknown)}")
+    if arguments.only and arguments.sections != ["kernels"]:
+        parser.error("--only is for the section `kernels` alone")
     if not (arguments.shared / "baselines" / "peers.csv").is_file():
         sys.exit(
             f"{arguments.shared} has no baselines/peers.csv. Name the right folder with --shared."
         )
-    print("Boards are emulated: instructions, not cycles. The baseline is stored, not run here.")
+    print("Boards are emulated, and cycles are estimates. The baseline is stored, not run here.")
     met = []
     for name in arguments.sections or SECTIONS:
         section = importlib.import_module(name)
         print(f"\n{section.__doc__}")
         with tempfile.TemporaryDirectory() as scratch:
-            places = Places(arguments.shared, Path(scratch), arguments.save, arguments.downloads)
+            places = Places(
+                arguments.shared, Path(scratch), arguments.save, arguments.only, arguments.jobs, arguments.downloads
+            )
             met.append(section.measure(places))
     if not all(met):
         sys.exit("\nA figure above misses its target.")

@@ -1,91 +1,109 @@
-"""Writes the kernels' figures to docs/speed.csv, and the tables and the plot that show them."""
+"""Writes the tables and the plot of docs/speed.md."""
 
-import csv
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import astuple, dataclass, fields
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import jinja2
 
 from common import BOARD, MODELS
+from support.speed_figures import FOR_SIZE, PLAIN, Figures
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-PLAIN = "--no-prune"
-FOR_SIZE = "-Os"
-BASELINES = {
-    "qemu-m4": ("cortex-m4", "tflm-cmsis-nn"),
-    "qemu-m55": ("cortex-m55", "tflm-cmsis-nn"),
-    "qemu-m0": ("cortex-m0plus", "tflm-cmsis-nn"),
-    "qemu-rv32": ("rv32imc", "tflm-reference"),
+FLASH_BOARD = "nucleo_l4r5zi"
+AVR = "simavr-mega"
+TITLES = {
+    "qemu-m4": "Cortex-M4, no wait states",
+    FLASH_BOARD: "Cortex-M4, an STM32L4R5's flash",
+    "qemu-m0": "Cortex-M0+, no wait states",
+    "pico": "Cortex-M0+, an RP2040's flash",
+    "qemu-m55": "Cortex-M55",
+    "qemu-rv32": "RISC-V",
+    "qemu-xtensa": "Xtensa",
 }
-PEER_NAMES = {"tflm-cmsis-nn": "TFLM + CMSIS-NN", "tflm-reference": "TFLM reference"}
 
-Ratios = Mapping[tuple[str, str, str], float]
-"""The baseline's instructions over ours, by board, model and options."""
-
-
-@dataclass(frozen=True)
-class Figures:
-    board: str
-    model: str
-    options: str
-    instructions: int
-    arena_bytes: int
-    model_flash_bytes: int
-
-    @staticmethod
-    def of(board: str, model: str, options: str, device: Mapping[str, int]) -> "Figures":
-        return Figures(board, model, options, *(device[each.name] for each in fields(Figures)[3:]))
+Key = tuple[str, str, str]
+"""A board, a model and options."""
+Baselines = Mapping[tuple[str, str], int]
+Table = Iterator[Sequence[str]]
 
 
-def save_page(rows: Sequence[Figures], ratios: Ratios) -> None:
-    with (DOCS / "speed.csv").open("w", newline="") as file:
-        csv.writer(file, lineterminator="\n").writerows(
-            [[each.name for each in fields(Figures)], *map(astuple, rows)]
-        )
+def save_page(
+    found: Mapping[Key, Figures], baselines: Baselines, vendor: Mapping[str, int]
+) -> None:
     bars = {
-        f"{board} against {PEER_NAMES[peer]}": {m: ratios[board, m, PLAIN] for m in MODELS}
-        for board, (_, peer) in BASELINES.items()
+        f"{title}, in {'estimated cycles' if rows[0].cycles else 'instructions'}": {
+            row.model: baselines[board, row.model] / row.time for row in rows
+        }
+        for board, title in TITLES.items()
+        if (board, MODELS[0]) in baselines and (rows := [found[board, m, PLAIN] for m in MODELS])
     }
     plot = jinja2.Template(Path(__file__).with_name("speed.svg.j2").read_text(), trim_blocks=True)
     (DOCS / "speed.svg").write_text(plot.render(bars=bars) + "\n")
+    tables = {
+        "cycles": _cores(found, baselines, in_cycles=True),
+        "instructions": _cores(found, baselines, in_cycles=False),
+        "vendor": _vendor(found, vendor),
+        "layers": _layers(found, baselines),
+        "avr": _avr(found),
+        "options": _options(found),
+    }
     page = (DOCS / "speed.md").read_text()
-    for name, table in (("cores", _cores(rows, ratios)), ("options", _options(rows))):
+    for name, (headings, *body) in tables.items():
+        table = (headings, ["---"] * len(headings), *body)
         lines = "".join(f"| {' | '.join(cells)} |\n" for cells in table).replace("| --- ", "|---")
         page = re.sub(rf"(<!-- {name} -->\n)(\|.*\n)*", rf"\g<1>{lines}", page)
     (DOCS / "speed.md").write_text(page)
 
 
-def _cores(rows: Sequence[Figures], ratios: Ratios) -> Iterable[Sequence[str]]:
-    yield ["Board", *MODELS, "Geometric mean", "At `-Os`"]
-    yield ["---"] * (len(MODELS) + 3)
-    counts = {(row.board, row.model): row.instructions for row in rows if row.options == PLAIN}
-    for board in dict.fromkeys(row.board for row in rows):
-        if board not in BASELINES:
-            yield [f"`{board}`", *(f"{counts[board, model]:,}" for model in MODELS), "", ""]
+def _cores(found: Mapping[Key, Figures], baselines: Baselines, *, in_cycles: bool) -> Table:
+    yield ["Core", "Board", *MODELS, "Geometric mean", "At `-Os`"]
+    for board, title in TITLES.items():
+        if bool(found[board, MODELS[0], PLAIN].cycles) != in_cycles:
             continue
-        cells = (f"{counts[board, m]:,} ({ratios[board, m, PLAIN]:.2f})" for m in MODELS)
+        ratios = {
+            options: [baselines[board, m] / found[board, m, options].time for m in MODELS]
+            for options in (PLAIN, FOR_SIZE)
+            if (board, MODELS[0]) in baselines and (board, MODELS[0], options) in found
+        }
+        cells = (
+            f"{found[board, model, PLAIN].time:,}"
+            + (f" ({ratios[PLAIN][i]:.2f})" if ratios else "")
+            for i, model in enumerate(MODELS)
+        )
         means = (
-            statistics.geometric_mean(ratios[board, m, x] for m in MODELS)
+            f"{statistics.geometric_mean(ratios[x]):.2f}" if x in ratios else ""
             for x in (PLAIN, FOR_SIZE)
         )
-        yield [f"`{board}`", *cells, *(f"{mean:.2f}" for mean in means)]
+        yield [title, f"`{board}`", *cells, *means]
 
 
-def _options(rows: Sequence[Figures]) -> Iterable[Sequence[str]]:
-    yield ["Model", "Options", "Arena bytes", "Model flash bytes", "Instructions"]
-    yield ["---"] * 5
-    own = [row for row in rows if row.board == BOARD and row.options != FOR_SIZE]
-    plain = {row.model: row.instructions for row in own if row.options == PLAIN}
+def _vendor(found: Mapping[Key, Figures], vendor: Mapping[str, int]) -> Table:
+    yield ["Millions of cycles", *MODELS]
+    ours = (found[FLASH_BOARD, model, "--prune"].time for model in MODELS)
+    yield ["mcusplit, estimated", *(f"{cycles / 1e6:#.4g}" for cycles in ours)]
+    yield ["ST's own tool, on silicon", *(f"{vendor[model] / 1e6:.4g}" for model in MODELS)]
+
+
+def _layers(found: Mapping[Key, Figures], baselines: Baselines) -> Table:
+    yield ["Layer", "Cycles", "CMSIS-NN's", "Theirs over ours"]
+    for row in (each for each in found.values() if each.model not in MODELS):
+        theirs = baselines[row.board, row.model]
+        yield [f"`{row.model}`", f"{row.time:,}", f"{theirs:,}", f"{theirs / row.time:.2f}"]
+
+
+def _avr(found: Mapping[Key, Figures]) -> Table:
+    yield ["Model", "Cycles", "Seconds at 16 MHz", "Arena bytes"]
+    for row in (each for each in found.values() if each.board == AVR):
+        yield [row.model, f"{row.time:,}", f"{row.time / 16e6:.1f}", f"{row.arena_bytes:,}"]
+
+
+def _options(found: Mapping[Key, Figures]) -> Table:
+    yield ["Model", "Options", "Arena bytes", "Model flash bytes", "Cycles"]
+    own = (x for x in found.values() if x.board == BOARD and x.options not in (FOR_SIZE, ""))
     for row in sorted(own, key=lambda row: row.model):
         options = row.options.removeprefix(PLAIN).strip().replace("=", " ")
-        change = f"{row.instructions / plain[row.model] - 1:+.1%}" if options else ""
-        yield [
-            row.model,
-            options and f"`{options}`",
-            f"{row.arena_bytes:,}",
-            f"{row.model_flash_bytes:,}",
-            change,
-        ]
+        change = f"{row.time / found[BOARD, row.model, PLAIN].time - 1:+.1%}" if options else ""
+        sizes = f"{row.arena_bytes:,}", f"{row.model_flash_bytes:,}"
+        yield [row.model, options and f"`{options}`", *sizes, change]

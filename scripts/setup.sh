@@ -22,8 +22,9 @@ find_python() {
 
 compiles string.h arm-none-eabi-gcc || need gcc-arm-none-eabi libnewlib-arm-none-eabi
 has qemu-system-arm || need qemu-system-arm
+# For `host`, and for the plugin with which QEMU counts cycles.
+compiles stdio.h cc || need gcc libc6-dev
 if [ "$1" != runtime ]; then
-    compiles stdio.h cc || need gcc libc6-dev
     has c++ || need g++
     has clang || need clang
     has git || need git

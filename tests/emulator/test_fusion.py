@@ -19,7 +19,7 @@ def test_a_fused_model_is_profiled_and_needs_little_stack(name, streams, tmp_pat
     assert device.profile.stack_bytes < 768
     times = [layer.time for layer in device.profile.layers]
     assert min(times) > 0
-    assert sum(times) == pytest.approx(device.instructions, rel=0.01)
+    assert sum(times) == pytest.approx(device.cycles, rel=0.01)
 
 
 @pytest.mark.sweep

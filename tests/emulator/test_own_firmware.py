@@ -96,18 +96,19 @@ def test_a_sketch_that_prints_is_verified_on_a_mega(tmp_path):
     assert result.latency_ms >= result.devices[0].microseconds / 1000 > 1
 
 
-def test_the_profile_adds_up_to_the_normal_builds_instructions(tmp_path):
+def test_the_profile_adds_up_to_the_normal_builds_cycles(tmp_path):
     options = {"split_at": [3], "samples": 1, "profile": True, "max_latency_ms": 1}
     result = mcusplit.run(shared_model("kws"), ["qemu-m4:flash=44K"], tmp_path / "out", **options)
     (device,) = result.devices
     times = {layer.number: layer.time for layer in device.profile.layers}
     assert list(times) == [*range(10), 11, 12]  # Layer 10 is a reshape.
-    assert sum(times.values()) == pytest.approx(device.instructions, rel=0.001)
+    assert sum(times.values()) == pytest.approx(device.cycles, rel=0.001)
+    counts = (layer.instructions for layer in device.profile.layers)
+    assert sum(counts) == pytest.approx(device.instructions, rel=0.001)
     assert times[2] == pytest.approx(times[8], rel=0.2)
     assert times[2] > 10 * times[9] > 10 * times[11]
-    assert (device.profile.unit, device.bit_exact) == ("instructions", True)
-    # 1.5 cycles for an instruction, at 100 MHz.
-    assert result.latency_ms == pytest.approx(device.instructions * 1.5e-5, rel=0.01)
+    assert (device.profile.unit, device.bit_exact) == ("cycles", True)
+    assert result.latency_ms == pytest.approx(device.cycles / 100_000)  # At 100 MHz.
     assert (result.ok, result.latency_is_estimate) == (False, True)
 
 

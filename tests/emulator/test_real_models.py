@@ -1,68 +1,58 @@
-"""The MLPerf Tiny models, held to the figures that the docs give."""
+"""The MLPerf Tiny models and some single layers, held to the figures that the docs give."""
 
-import csv
 import statistics
 
 import pytest
 
-import mcusplit
+from support import speed_figures
 from support.checks import assert_prediction_holds
-from support.environment import (
-    CHECKOUT,
-    MLPERF,
-    cli_json,
-    require_boards,
-    shared_file,
-    shared_model,
-)
+from support.environment import MLPERF, cli_json, require_boards, shared_file, shared_model
+from support.speed_figures import FOR_SIZE, PLAIN, Figures
 
 pytestmark = pytest.mark.usefixtures("wheel")
 MOST_GROWTH = 1.02
-with (CHECKOUT / "docs" / "speed.csv").open() as file:
-    RECORDED = [row for row in csv.DictReader(file) if row["options"] != "-Os"]
+RECORDED = speed_figures.recorded()
 
 
-def keywords(flags):
-    options = {
-        "--no-prune": ("prune", False),
-        "--prune": ("prune", True),
-        "--stream-input": ("stream_input", True),
-    }
-    options |= {"--optimize=ram": ("optimize", "ram"), "--bits=4": ("bits", 4)}
-    return dict(options[flag] for flag in flags.split())
-
-
-@pytest.mark.sweep(per=lambda row: (row["board"], row["options"]))
-@pytest.mark.parametrize("row", RECORDED, ids=lambda row: "{board} {model} {options}".format(**row))
+@pytest.mark.sweep(per=lambda row: (row.board, row.options))
+@pytest.mark.parametrize(
+    "row",
+    [
+        pytest.param(row, marks=[pytest.mark.sweep(keep=0)] if row.board == "simavr-mega" else [])
+        for row in RECORDED.values()
+        if row.options != FOR_SIZE
+    ],
+    ids=lambda row: " ".join(row.key),
+)
 def test_a_model_is_exact_and_no_figure_has_worsened(row, tmp_path):
-    require_boards(row["board"])
-    path, options = shared_model(row["model"]), keywords(row["options"])
-    result = mcusplit.run(path, [row["board"]], tmp_path, samples=1, **options)
+    """Where there are cycles, a kernel may execute more instructions to save some."""
+    require_boards(row.board)
+    path = shared_file(speed_figures.model_file(row.model))
+    result = speed_figures.run_once(path, row.board, row.options, tmp_path)
     (device,) = result.devices
     assert (result.ok, result.reference) == (True, "tflite-micro")
-    for figure in ("instructions", "arena_bytes", "model_flash_bytes"):
+    found = Figures.of(*row.key, device)
+    for figure in ("cycles" if row.cycles else "instructions", "arena_bytes", "model_flash_bytes"):
         # The lower bound keeps the docs current, and fails a timer that stands still.
-        share = getattr(device, figure) / int(row[figure])
+        share = getattr(found, figure) / getattr(row, figure)
         assert 0.9 <= share <= MOST_GROWTH, f"{figure}: see `benchmarks/run.py kernels --save`"
-    assert_prediction_holds(path, row["board"], device, **options)
+    assert_prediction_holds(path, row.board, device, **speed_figures.keywords(row.options))
 
 
 @pytest.mark.parametrize(
-    ("board", "core", "peer", "least"),
+    ("board", "least"),
     [
-        ("qemu-m4", "cortex-m4", "tflm-cmsis-nn", 2.0),
-        ("qemu-m55", "cortex-m55", "tflm-cmsis-nn", 1.6),
-        ("qemu-m0", "cortex-m0plus", "tflm-cmsis-nn", 1.8),
-        ("qemu-rv32", "rv32imc", "tflm-reference", 3.5),
+        ("qemu-m4", 1.8),
+        ("nucleo_l4r5zi", 1.5),
+        ("qemu-m0", 2.5),
+        ("pico", 2.0),
+        ("qemu-m55", 1.6),
+        ("qemu-rv32", 3.5),
     ],
 )
-def test_the_recorded_figures_beat_the_baseline(board, core, peer, least):
-    with shared_file("baselines/peers.csv").open() as file:
-        theirs = {
-            x["model"]: x for x in csv.DictReader(file) if (x["core"], x["peer"]) == (core, peer)
-        }
-    ours = {x["model"]: x for x in RECORDED if (x["board"], x["options"]) == (board, "--no-prune")}
-    ratios = [int(theirs[m]["instructions"]) / int(ours[m]["instructions"]) for m in MLPERF]
+def test_the_recorded_figures_beat_the_baseline(board, least):
+    theirs = speed_figures.baselines(shared_file("baselines").parent)
+    ratios = [theirs[board, model] / RECORDED[board, model, PLAIN].time for model in MLPERF]
     assert statistics.geometric_mean(ratios) >= least * MOST_GROWTH
     assert min(ratios) >= MOST_GROWTH
 
@@ -77,10 +67,11 @@ def test_the_recorded_figures_beat_the_baseline(board, core, peer, least):
     ],
 )
 def test_the_recorded_smallest_schedules_are_small_and_nearly_as_fast(name, flags, most_bytes):
-    own = {x["options"]: x for x in RECORDED if (x["board"], x["model"]) == ("qemu-m4", name)}
-    fastest, smallest = own["--no-prune"], own[f"--no-prune --optimize=ram{flags}"]
-    assert int(smallest["arena_bytes"]) * MOST_GROWTH <= most_bytes
-    assert int(smallest["instructions"]) * MOST_GROWTH <= 1.1 * int(fastest["instructions"])
+    fastest, smallest = (
+        RECORDED["qemu-m4", name, x] for x in (PLAIN, f"{PLAIN} --optimize=ram{flags}")
+    )
+    assert smallest.arena_bytes * MOST_GROWTH <= most_bytes
+    assert smallest.cycles * MOST_GROWTH <= 1.1 * fastest.cycles
 
 
 @pytest.mark.sweep

@@ -8,7 +8,7 @@ pytestmark = pytest.mark.usefixtures("wheel")
 
 
 @pytest.mark.parametrize("board", [b for b in mcusplit.boards() if b.is_real], ids=lambda b: b.name)
-def test_a_real_board_runs_on_its_twin_and_claims_no_speed(board, tmp_path):
+def test_a_real_board_runs_on_its_twin_and_claims_no_measured_speed(board, tmp_path):
     require_boards(board.name)
     model = residual_network().save(tmp_path)
     arguments = ["--board", board.name, "--emulate", "--samples", 2, "-o", tmp_path / "out"]
@@ -16,6 +16,7 @@ def test_a_real_board_runs_on_its_twin_and_claims_no_speed(board, tmp_path):
     (device,) = result["devices"]
     assert (result["ok"], device["board"], device["twin"]) == (True, board.name, board.twin.board)
     assert (device["instructions"], device["microseconds"]) == (None, None)
+    assert (device["cycles"] is None) == (board.timing is None)
 
 
 @pytest.mark.real_processes

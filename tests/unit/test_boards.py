@@ -32,7 +32,7 @@ def test_platformio_reads_a_project_of_every_real_board(tmp_path):
         net.save(tmp_path), [b.name for b in REAL], out, split_at=range(len(REAL) - 1)
     )
     found = environments(out)
-    assert len(found) == len(REAL) == 10
+    assert len(found) == len(REAL) == 11
     for board, options in zip(REAL, found.values(), strict=True):
         assert (options["board"], options["framework"]) == (board.name, ["arduino"])
         assert options["platform"].count(".") == 2  # pinned
@@ -118,3 +118,21 @@ def test_bad_settings_are_explained(specification, message):
 def test_bad_board_files_are_explained(old, new, message, tmp_path):
     with pytest.raises(mcusplit.InputError, match=message):
         load_board(edited_board("esp32dev", tmp_path, (old, new)))
+
+
+@pytest.mark.parametrize(
+    ("board", "old", "new", "message"),
+    [
+        ("pico", "cortex-m0plus", "cortex-m7", "timing.core"),
+        ("pico", "cortex-m0plus", "cortex-m4", "which its twin qemu-m0 is not"),
+        ("pico", "flash_line_bytes = 8", "flash_line_bytes = 12", "flash_line_bytes"),
+        ("pico", "flash_wait_cycles = 56", "flash_wait_cycles = -1", "flash_wait_cycles"),
+        ("pico", "flash_wait_cycles = 56", "", "no effect without flash_wait_cycles"),
+        ("pico", "cache_bytes = 16384", "cache_bytes = 100", "whole lines"),
+        ("pico", "format = 1", "format = 1\ncycles_per_instruction = 2", "no effect beside"),
+        ("qemu-m4", "-mcpu=cortex-m4", "-mcpu=cortex-m33", "needs -mcpu=cortex-m4"),
+    ],
+)
+def test_bad_timings_are_explained(board, old, new, message, tmp_path):
+    with pytest.raises(mcusplit.InputError, match=message):
+        load_board(edited_board(board, tmp_path, (old, new)))

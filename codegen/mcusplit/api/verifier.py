@@ -115,7 +115,9 @@ def _require_sound(options: VerifyOptions) -> None:
 
 def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
     if (most_ms := options.get("max_latency_ms")) is not None:
-        estimate = ", as estimated from emulated instructions" if result.latency_is_estimate else ""
+        estimate = (
+            ", as estimated from what the emulator executed" if result.latency_is_estimate else ""
+        )
         yield Limit(
             "latency",
             result.latency_ms <= most_ms,

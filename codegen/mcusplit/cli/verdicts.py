@@ -4,16 +4,22 @@ from mcusplit.cli.demo import Demo
 from mcusplit.cli.tables import NAME_WIDTH, Parts, compression, group_numbers, quantization, table
 from mcusplit.device.verification import DeviceResult, Verification
 from mcusplit.device.verification.accuracy import Accuracy
-from mcusplit.device.verification.wording import conclusions, speed, verdict
+from mcusplit.device.verification.wording import conclusions, speed, unit_name, verdict
 
 MOST_CLASSES_SHOWN = 20
 CONFUSIONS_SHOWN = 10
+PROFILE_DETAILS = {"flash_wait_cycles": "flash waits", "instructions": "instructions"}
 
 
 def _profile(device: DeviceResult) -> Parts:
     if not (profile := device.profile):
         return []
     total = sum(layer.time for layer in profile.layers) or 1
+    details = {
+        name: heading
+        for name, heading in PROFILE_DETAILS.items()
+        if any(getattr(x, name) is not None for x in profile.layers)
+    }
     rows = (
         (
             group_numbers([x.group]),
@@ -22,13 +28,17 @@ def _profile(device: DeviceResult) -> Parts:
             x.name[-NAME_WIDTH:],
             x.time,
             f"{x.time / total:.1%}",
+            *(getattr(x, name) for name in details),
         )
         for x in profile.layers
     )
     twin = f" on its twin {device.twin}" if device.twin else ""
     bound = "at least " if profile.stack_is_lower_bound else ""
     return [
-        table(["group", "layer", "operator", "name", profile.unit, "share"], rows),
+        table(
+            ["group", "layer", "operator", "name", unit_name(profile), "share", *details.values()],
+            rows,
+        ),
         f"That is the trace build of {device.name}{twin}. An inference used "
         f"{bound}{profile.stack_bytes:,} bytes of stack.",
     ]

@@ -46,7 +46,9 @@ def connect(
             names = {device.address: device.name for device in devices}
             channel = Channel(port, names, entry.board.link.baud, patience_seconds)
             for device in devices:
-                sessions[device.address] = session = Session(channel, device, plan.devices, url)
+                own = emulations.get(device.address)
+                session = Session(channel, device, plan.devices, url, own.counter if own else None)
+                sessions[device.address] = session
                 if url:
                     stack.callback(session.leave)
         if plan.devices[-1].board.is_python:
@@ -61,6 +63,7 @@ def _emulate(
     entries: Sequence[DevicePlan],
     traced: Sequence[DevicePlan],
 ) -> dict[int, Emulation]:
+    """By address. In Renode, a chain has only its first."""
     chains = {
         entry.address: [
             plan.traced(d.emulated()) if d in traced else d.emulated() for d in plan.behind(entry)
@@ -77,9 +80,10 @@ def _emulate(
     started = stack.enter_context(emulate_in_renode(folder, in_renode, images)) if in_renode else []
     emulations = {entry.address: each for entry, each in zip(in_renode, started, strict=True)}
     for address in chains.keys() - emulations.keys():
+        onward_url = None
         for device in reversed(chains[address]):
-            onward_url = emulations[address].url if address in emulations else None
-            emulations[address] = stack.enter_context(
-                emulate(device.board, elf_path(folder, device), onward_url)
+            emulations[device.address] = stack.enter_context(
+                emulate(device.board, elf_path(folder, device), onward_url, counts_cycles=True)
             )
+            onward_url = emulations[device.address].url
     return emulations

@@ -19,6 +19,7 @@ from mcusplit.base import resources
 from mcusplit.base.errors import DeviceError
 from mcusplit.base.processes import running
 from mcusplit.base.tools import find_program
+from mcusplit.device.cycles import CycleCounter, start_counter
 from mcusplit.target.board import Board, Qemu, Simavr
 
 LOOPBACK = "127.0.0.1"
@@ -33,6 +34,7 @@ class Emulation:
     url: str
     process: "subprocess.Popen[bytes]"
     log: Path
+    counter: CycleCounter | None = None
 
     def obituary(self) -> str | None:
         """How the process ended, if it has."""
@@ -46,13 +48,16 @@ class Emulation:
 
 
 @contextlib.contextmanager
-def emulate(board: Board, elf: Path, onward_url: str | None = None) -> Iterator[Emulation]:
+def emulate(
+    board: Board, elf: Path, onward_url: str | None = None, *, counts_cycles: bool = False
+) -> Iterator[Emulation]:
     """Its second UART is wired to the onward URL, which is a socket on loopback."""
     with tempfile.TemporaryDirectory(prefix="mcusplit-") as folder:
         log = Path(folder, "log")
         elf = elf.resolve()
         if isinstance(board.emulator, Qemu):
-            starting = _qemu(board.emulator, elf, log, onward_url)
+            counter = start_counter(board, elf, Path(folder)) if counts_cycles else None
+            starting = _qemu(board.emulator, elf, log, onward_url, counter)
         elif isinstance(board.emulator, Simavr):
             starting = _process(_simavr_command(board, board.emulator, elf, Path(folder)), log)
         else:
@@ -80,9 +85,12 @@ def _simavr_command(board: Board, simavr: Simavr, elf: Path, scratch: Path) -> l
 
 
 @contextlib.contextmanager
-def _qemu(qemu: Qemu, elf: Path, log: Path, onward_url: str | None) -> Iterator[Emulation]:
+def _qemu(
+    qemu: Qemu, elf: Path, log: Path, onward_url: str | None, counter: CycleCounter | None
+) -> Iterator[Emulation]:
     command = [qemu.program, "-M", qemu.machine, "-kernel", str(elf), "-icount", "shift=0"]
     command += ["-display", "none", "-monitor", "none", "-nic", "none", *qemu.options]
+    command += counter.qemu_options if counter else []
     # With port 0 QEMU picks a free port and names it, so nothing can take it in between.
     command += ["-serial", f"tcp:{LOOPBACK}:0,server=on,wait=on,nodelay=on"]
     if onward_url:
@@ -95,7 +103,7 @@ def _qemu(qemu: Qemu, elf: Path, log: Path, onward_url: str | None) -> Iterator[
                     f"{qemu.program} did not start: {log.read_text(errors='replace')}"
                 )
             time.sleep(0.01)
-        yield Emulation(f"socket://{LOOPBACK}:{int(port[1])}", process, log)
+        yield Emulation(f"socket://{LOOPBACK}:{int(port[1])}", process, log, counter)
 
 
 @contextlib.contextmanager

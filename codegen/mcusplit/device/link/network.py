@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from mcusplit.base.errors import DeviceError, DeviceResetError
 from mcusplit.base.progress import notice
+from mcusplit.device.cycles import Cycles
 from mcusplit.device.link.channel import SilenceError
 from mcusplit.device.link.local import LocalSession
 from mcusplit.device.link.session import Inference, Pattern, Session
@@ -28,8 +29,10 @@ class Passage:
     pattern: Pattern | None = None
     """Fills each arena before the inputs come."""
     ticks: dict[int, int] = field(default_factory=dict)
-    """By group, as is the next."""
+    """By group, as are the next two."""
     seconds: dict[int, float] = field(default_factory=dict)
+    cycles: dict[int, Cycles] = field(default_factory=dict)
+    """Of the groups that have an estimate."""
 
 
 class Network:
@@ -111,6 +114,8 @@ class Network:
                 t.name: x for t, x in zip(group.outputs, inference.outputs, strict=True)
             }
             passage.ticks[group.id], passage.seconds[group.id] = inference.ticks, inference.seconds
+            if inference.cycles:
+                passage.cycles[group.id] = inference.cycles.whole
 
     def _run_alone(self, job: tuple[GroupPlan, Passage]) -> Inference:
         group, passage = job

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mcusplit.base.errors import DeviceError, DeviceResetError, StaleFirmwareError
+from mcusplit.device.cycles import CycleCounter, Estimate
 from mcusplit.device.link.channel import Channel, Pending
 from mcusplit.device.link.frames import Frame, payload_capacity
 from mcusplit.ir.graph import Array
@@ -42,6 +43,7 @@ class Inference:
     """How long the host waited for it."""
     traced: dict[int, bytes] = field(default_factory=dict)
     """What came of a watched tensor, by offset."""
+    cycles: Estimate | None = None
 
 
 @dataclass(frozen=True)
@@ -72,10 +74,12 @@ class Session:
         device: DevicePlan,
         others: Sequence[DevicePlan] = (),
         url: str | None = None,
+        counter: CycleCounter | None = None,
     ) -> None:
         """`url` is None where mcusplit runs the emulator."""
         self.channel, self.device, self._others, self.url = channel, device, others, url
         self.build_hash, self._capacity_bytes, self._traits = "", 0, Trait(0)
+        self._counter = counter
         self.greet()
 
     @property
@@ -228,6 +232,7 @@ class Session:
             int.from_bytes(ticks, "little"),
             finished.seconds,
             finished.traced,
+            self._counter.take() if self._counter else None,
         )
 
     def _read(self, group: int, index: int, tensor: TensorPlan, start: bytes) -> Array:

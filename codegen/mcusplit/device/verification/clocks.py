@@ -9,6 +9,7 @@ from mcusplit.target.board import Qemu, Renode
 from mcusplit.target.board.description import Process
 from mcusplit.target.plan import DevicePlan, Plan
 
+CYCLES = "cycles"
 INSTRUCTIONS = "instructions"
 MICROSECONDS = "microseconds"
 TICKS = "ticks"
@@ -50,12 +51,15 @@ class Stopwatch:
         self._clocks = {
             id: clock_of(d, sessions[d.address]) for d in plan.devices for id in d.groups
         }
+        self._clocks_hz = {id: d.board.clock_hz for d in plan.devices for id in d.groups}
         self.is_estimate = any(clock.unit == INSTRUCTIONS for clock in self._clocks.values())
 
     def milliseconds(self, passage: Passage) -> float:
         # Summed as integers and rounded once, so that a time equal to its limit passes.
         nanoseconds = sum(
-            clock.nanoseconds(passage.ticks[id], passage.seconds[id])
+            round(1e9 * passage.cycles[id].total / self._clocks_hz[id])
+            if id in passage.cycles
+            else clock.nanoseconds(passage.ticks[id], passage.seconds[id])
             for id, clock in self._clocks.items()
         )
         return nanoseconds / 1_000_000

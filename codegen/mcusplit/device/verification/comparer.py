@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from mcusplit.base.errors import InputError
+from mcusplit.device.cycles import Cycles
 from mcusplit.device.link import Passage
 from mcusplit.device.verification.results import Difference
 from mcusplit.device.verification.store import SampleStore
@@ -47,7 +48,9 @@ class Wholes:
 @dataclass
 class Tally:
     ticks: int = 0
-    """Of the first sample."""
+    """Of the first sample, as is the next."""
+    cycles: list[Cycles | None] = field(default_factory=list)
+    """For each group."""
     samples_checked: int = 0
     bit_exact: bool = True
     difference: Difference | None = None
@@ -81,7 +84,9 @@ class Comparer:
         unjudged: set[int] = set()
         for group in self._plan.groups:
             tally = self._tallies[group.id]
-            tally.ticks += passage.ticks[group.id] if (index, repeat) == (0, 0) else 0
+            if (index, repeat) == (0, 0):
+                tally.ticks += passage.ticks[group.id]
+                tally.cycles.append(passage.cycles.get(group.id))
             # Wrong inputs also spoil whatever state the device keeps.
             is_spoilt = self._plan.keeps_state(group) and tally.was_fed_wrongly
             is_judged = wrong.isdisjoint(tensor.name for tensor in group.inputs) and not is_spoilt

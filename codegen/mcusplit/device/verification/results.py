@@ -44,12 +44,15 @@ class LayerTime:
     operator: str
     name: str
     time: int
+    instructions: int | None = None
+    """Where the time is in cycles, as is the next."""
+    flash_wait_cycles: int | None = None
 
 
 @dataclass(frozen=True)
 class Profile:
     unit: str
-    """`instructions`, `microseconds`, or `ticks` of a counter whose rate is not known."""
+    """Estimated `cycles`, `instructions`, `microseconds`, or `ticks` of a counter of unknown rate."""
     layers: list[LayerTime]
     stack_bytes: int
     stack_is_lower_bound: bool
@@ -96,6 +99,10 @@ class DeviceResult(Identity):
     unstable_sample: int | None
     """The first whose bytes changed from one repeat to another."""
     profile: Profile | None = None
+    cycles: int | None = None
+    """Estimated for the first sample, by the board's [timing]. On a twin that is the real board's."""
+    flash_wait_cycles: int | None = None
+    """The part of them that waits for flash; None where the board states no wait states."""
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,15 @@
 """Asks a trace build for each layer's checksum and time, and then for the tensor that is wrong."""
 
 import zlib
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mcusplit.base.errors import DeviceError
-from mcusplit.device.link.session import Pattern, Session, wire_type
+from mcusplit.device.cycles import Cycles
+from mcusplit.device.link.session import Inference, Pattern, Session, wire_type
 from mcusplit.device.verification.cases import Cases
-from mcusplit.device.verification.clocks import clock_of
+from mcusplit.device.verification.clocks import CYCLES, clock_of
 from mcusplit.device.verification.comparer import Wholes
 from mcusplit.device.verification.results import Difference, LayerMismatch, LayerTime, Profile
 from mcusplit.device.verification.tolerance import Tolerance
@@ -42,20 +42,19 @@ class _Replay:
                 self.right = cases.samples.make(index) | expected.at(index)
                 self._inputs.append([self.wholes.part(t, self.right) for t in group.inputs])
 
-    def run(self, watched: int | None = None) -> tuple[int, dict[int, bytes]]:
-        """The ticks, and what came of the watched point by its offset."""
+    def run(self, watched: int | None = None) -> Inference:
         self._session.reset(self._group)
         for inputs in self._inputs:
             self._session.fill(self._pattern)
             if watched is not None and inputs is self._inputs[-1]:
                 self._session.watch(watched)
             inference = self._session.infer(self._group, inputs)
-        return inference.ticks, inference.traced
+        return inference
 
     def fetch(self, index: int, point: TracePoint, like: Array) -> Array:
         pieces: dict[int, bytes] = {}
         for _ in range(FETCH_ATTEMPTS):
-            pieces |= self.run(index)[1]
+            pieces |= self.run(index).traced
             content = b"".join(pieces[offset] for offset in sorted(pieces))
             is_whole = len(content) == like.nbytes
             if is_whole and zlib.crc32(content) == self._session.point(index).checksum:
@@ -104,21 +103,32 @@ def with_first_layer(
 
 def measure_profile(session: Session, plan: Plan, device: DevicePlan, cases: Cases) -> Profile:
     """Of the first sample."""
-    clock, layers, stacks = clock_of(device, session), list[LayerTime](), []
+    clock, stacks = clock_of(device, session), []
+    timed, estimated, has_cycles = list[LayerTime](), list[LayerTime](), True
+    has_waits = device.board.timing and device.board.timing.flash_wait_cycles
     for group in (plan.groups[id] for id in device.groups):
-        ticks, _ = _Replay(session, plan, group, cases.leading_to(0), None).run()
+        inference = _Replay(session, plan, group, cases.leading_to(0), None).run()
         stacks.append(session.stack())
-        times = [clock.time(session.point(i).ticks) for i in range(len(group.trace_points))]
-        whole = LayerTime(group.name, None, "", "", clock.time(ticks))
-        layers += _by_layer(group, times) or [whole]
+        estimate = inference.cycles
+        has_cycles &= estimate is not None
+        for layer, points in _points_by_layer(group).items():
+            ticks = sum(session.point(i).ticks for i in points) if points else inference.ticks
+            timed.append(LayerTime(group.name, *layer, clock.time(ticks)))
+            if estimate:
+                parts = [estimate.points.get(i, Cycles()) for i in points] or [estimate.whole]
+                cycles = sum(parts, Cycles())
+                waits = cycles.flash_waits if has_waits else None
+                estimated.append(
+                    LayerTime(group.name, *layer, cycles.total, cycles.instructions, waits)
+                )
+    unit, layers = (CYCLES, estimated) if has_cycles else (clock.unit, timed)
     used_bytes, painted_bytes = max(stacks)
-    return Profile(clock.unit, layers, used_bytes, used_bytes == painted_bytes)
+    return Profile(unit, layers, used_bytes, used_bytes == painted_bytes)
 
 
-def _by_layer(group: GroupPlan, times: Sequence[int]) -> list[LayerTime]:
-    """A layer has a point for each of its outputs."""
-    totals: dict[tuple[int, str, str], int] = {}
-    for point, time in zip(group.trace_points, times, strict=True):
-        key = (point.layer, point.operator, point.name)
-        totals[key] = totals.get(key, 0) + time
-    return [LayerTime(group.name, *key, time) for key, time in totals.items()]
+def _points_by_layer(group: GroupPlan) -> dict[tuple[int | None, str, str], list[int]]:
+    """A layer has a point for each of its outputs. A group with none is timed whole."""
+    points: dict[tuple[int | None, str, str], list[int]] = {}
+    for index, point in enumerate(group.trace_points):
+        points.setdefault((point.layer, point.operator, point.name), []).append(index)
+    return points or {(None, "", ""): []}

@@ -1,8 +1,9 @@
 """A verification's findings as sentences, for the terminal, JUnit and the report alike."""
 
 from mcusplit.base.quoting import as_argument
+from mcusplit.device.verification.clocks import CYCLES
 from mcusplit.device.verification.golden import RECORDING
-from mcusplit.device.verification.results import AGREEMENT, DeviceResult, Verification
+from mcusplit.device.verification.results import AGREEMENT, DeviceResult, Profile, Verification
 from mcusplit.device.verification.right_answers import JUDGE_NAMES
 from mcusplit.device.verification.tolerance import Mismatch
 from mcusplit.model.quantization.wording import damage_line, warnings
@@ -71,10 +72,33 @@ def verdict(device: DeviceResult, samples: int) -> str:
     return "bit-exact" if device.bit_exact else "within tolerance"
 
 
+def unit_name(profile: Profile) -> str:
+    return f"estimated {CYCLES}" if profile.unit == CYCLES else profile.unit
+
+
 def speed(device: DeviceResult) -> str | None:
     if device.microseconds is not None:
         return f"{device.microseconds / 1000:,.1f} ms"
+    if device.cycles is not None:
+        return f"about {device.cycles:,} cycles"
     return None if device.instructions is None else f"{device.instructions:,} instructions"
+
+
+def _basis_of_speed(device: DeviceResult) -> str | None:
+    if device.cycles is None:
+        return "instructions, as no cycles are estimated there" if device.instructions else None
+    basis = "cycles, as estimated from the executed instructions and Arm's timings"
+    if device.flash_wait_cycles is None:
+        return f"{basis}, with no flash wait states"
+    return f"{basis}, and {device.flash_wait_cycles / device.cycles:.0%} of them wait for flash"
+
+
+def _speed_remarks(result: Verification) -> list[str]:
+    names: dict[str, list[str]] = {}
+    for device in result.devices:
+        if basis := _basis_of_speed(device):
+            names.setdefault(basis, []).append(device.name)
+    return [f"The speed of {', '.join(own)} is in {basis}." for basis, own in names.items()]
 
 
 def _remarks(device: DeviceResult) -> list[str]:
@@ -82,7 +106,7 @@ def _remarks(device: DeviceResult) -> list[str]:
     if device.twin:
         said.append(
             f"{device.name} ran on its twin {device.twin}, under the real board's limits. Its "
-            "flash and RAM are the twin's, and its speed on the real board is not known."
+            "flash and RAM are the twin's, and its speed on the real board was not measured."
         )
     if device.resets or (device.port and device.retries):
         said.append(
@@ -93,7 +117,10 @@ def _remarks(device: DeviceResult) -> list[str]:
 
 def conclusions(result: Verification) -> list[str]:
     samples = f"{result.samples:,} sample{'s' if result.samples != 1 else ''}"
-    parts = [x for device in result.devices for x in (*_remarks(device), *findings(device, result))]
+    parts = _speed_remarks(result)
+    parts += [
+        x for device in result.devices for x in (*_remarks(device), *findings(device, result))
+    ]
     if drift := result.source_error:
         parts.append(
             f"Against the source model, the outputs are off by {drift.relative_error:.1%} (root mean "

@@ -8,6 +8,7 @@ from pathlib import Path
 from mcusplit.base.errors import DeviceError
 from mcusplit.base.progress import Progress, notice
 from mcusplit.device.building import Image, measure_image
+from mcusplit.device.cycles import Cycles
 from mcusplit.device.link import Network, Passage, Sessions
 from mcusplit.device.link.session import Pattern, Session
 from mcusplit.device.verification.accuracy import measure_accuracy
@@ -170,6 +171,9 @@ def _result(
     clock = clock_of(device, session)
     time = clock.time(tally.ticks) if tally.samples_checked or tally.ticks else None
     instructions = time if clock.unit == INSTRUCTIONS else None
+    is_estimated = tally.cycles and all(tally.cycles)
+    cycles = sum(filter(None, tally.cycles), Cycles()) if is_estimated else None
+    has_waits = device.board.timing and device.board.timing.flash_wait_cycles
     return DeviceResult(
         **vars(identity),
         backend=device.board.backend_name,
@@ -183,4 +187,6 @@ def _result(
         bit_exact=tally.bit_exact,
         difference=tally.difference,
         unstable_sample=tally.unstable_sample,
+        cycles=cycles.total if cycles else None,
+        flash_wait_cycles=cycles.flash_waits if cycles and has_waits else None,
     )

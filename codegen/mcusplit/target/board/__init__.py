@@ -8,6 +8,8 @@ from mcusplit.target.board.description import (
     Qemu,
     Renode,
     Simavr,
+    TimedCore,
+    Timing,
 )
 from mcusplit.target.board.files import known_boards
 from mcusplit.target.board.runtimes import DEFAULT_BACKEND
@@ -22,6 +24,8 @@ __all__ = [
     "Qemu",
     "Renode",
     "Simavr",
+    "TimedCore",
+    "Timing",
     "known_boards",
     "load_board",
     "load_boards",

@@ -18,6 +18,8 @@ Words = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@^~{} -]+\Z")]
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\.[a-z0-9]+\Z")]
 Symbol = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
 
+TimedCore = Literal["cortex-m0plus", "cortex-m4"]
+
 BOOTLOADER_BAUDS = (134, 1200)
 
 
@@ -108,6 +110,25 @@ class Python(Record, frozen=True, tag_field="kind", tag="python"):
 Emulator = Process | Qemu | Simavr | Renode | Python
 
 
+class Timing(Record, frozen=True):
+    """What its cycles are estimated from."""
+
+    core: TimedCore
+    flash_wait_cycles: Annotated[int, msgspec.Meta(ge=0, le=10_000)] = 0
+    """For each line that is not in a cache."""
+    flash_line_bytes: Literal[4, 8, 16, 32, 64, 128] = 4
+    cache_bytes: Size = 0
+    """For constants, and for code unless that has its own."""
+    code_cache_bytes: Size | None = None
+
+    def __post_init__(self) -> None:
+        caches = (self.cache_bytes, self.code_cache_bytes or 0)
+        if any(size % self.flash_line_bytes for size in caches):
+            raise ValueError("a cache must hold whole lines of flash_line_bytes")
+        if any(caches) and not self.flash_wait_cycles:
+            raise ValueError("a cache has no effect without flash_wait_cycles")
+
+
 class Twin(Record, frozen=True):
     board: Word
     differences: str
@@ -163,6 +184,7 @@ class Board(Record, frozen=True):
     platformio: Vendor | None = None
     emulator: Emulator | None = None
     twin: Twin | None = None
+    timing: Timing | None = None
     upload: Uploader = Uploader()
     link: Link = Link()
     uarts: tuple[Uart, ...] = ()
@@ -176,6 +198,8 @@ class Board(Record, frozen=True):
             raise ValueError("a board with [emulator] needs [build], and has no [twin]")
         if self.choices and not self.platformio:
             raise ValueError("[choices] need [platformio]")
+        if self.timing and self.build and f"-mcpu={self.timing.core}" not in self.build.cpu_flags:
+            raise ValueError(f"its [timing] needs -mcpu={self.timing.core} in build.cpu_flags")
 
     @property
     def is_real(self) -> bool:

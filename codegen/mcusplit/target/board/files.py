@@ -46,6 +46,8 @@ def read_board(path: Path) -> Board:
     try:
         if values.get("format") != 1:
             raise ValueError("it needs the line `format = 1`, the only format this release reads")
+        if {"timing", "cycles_per_instruction"} <= values.keys():
+            raise ValueError("cycles_per_instruction has no effect beside [timing], so remove one")
         board = msgspec.convert({"name": path.stem} | values, Board)
     except (ValueError, msgspec.ValidationError) as error:
         raise InputError(
@@ -61,8 +63,12 @@ def read_board(path: Path) -> Board:
     platforms = sorted(path.name for path in resources.FIRMWARE.glob("emulators/*.repl"))
     if isinstance(board.emulator, Renode) and board.emulator.platform not in platforms:
         raise InputError(f"Board file {path} needs one of these platforms: {', '.join(platforms)}.")
-    if board.twin and bundled_board(board.twin.board).is_real:
+    twin = bundled_board(board.twin.board) if board.twin else None
+    if twin and twin.is_real:
+        raise InputError(f"Board file {path} names the twin {twin.name}, which is not emulated.")
+    if twin and board.timing and not (twin.timing and twin.timing.core == board.timing.core):
         raise InputError(
-            f"Board file {path} names the twin {board.twin.board}, which is not emulated."
+            f"Board file {path} has the timing of a {board.timing.core}, which its twin "
+            f"{twin.name} is not. Correct timing.core, or remove [timing]."
         )
     return board

@@ -7,7 +7,8 @@ from mcusplit.target.board.files import bundled_board
 
 
 def twin_of(board: Board, extra_ram_bytes: int = 0) -> Board | None:
-    """The twin, with just the flash, RAM, stack and link window that the board leaves to a model."""
+    """The twin, with just the flash, RAM, stack and link window that the board leaves to a model,
+    and with the board's timing."""
     if board.twin is None:
         return None
     twin = bundled_board(board.twin.board)
@@ -21,6 +22,7 @@ def twin_of(board: Board, extra_ram_bytes: int = 0) -> Board | None:
         flash_bytes=min(flash_bytes, twin.flash_bytes),
         ram_bytes=min(ram_bytes, twin.ram_bytes),
         stack_bytes=board.stack_bytes,
+        timing=board.timing,
         backend=board.backend,
         runtime=board.runtime,
         library=board.library,
