@@ -29,6 +29,9 @@ VENDOR_CYCLES = {"ad01": 575_000, "kws": 5_210_000, "resnet": 19_880_000, "vww":
 MOST_AVR_CYCLES = 5 * 16_000_000
 MOST_FLASH_BYTES = {"ad01": 287_000, "kws": 50_000, "resnet": 105_000, "vww": 278_000}
 SMALLEST = f"{PLAIN} --optimize=ram"
+FASTEST = f"{PLAIN} --optimize=fastest"
+LEAST_FASTEST_RATIO = 2.9
+AD01_PRODUCTS, TRANSPOSED_PRODUCTS = 264_192, 294_912
 MOST_ARENA_BYTES = {
     ("kws", SMALLEST): 5500,
     ("resnet", SMALLEST): 13_500,
@@ -38,6 +41,7 @@ MOST_ARENA_BYTES = {
 OTHER_RUNS = [
     ("vww", "--prune"),
     ("vww", "--prune --optimize=ram --stream-input"),
+    ("resnet", FASTEST),
     ("ad01", f"{PLAIN} --bits=4"),
     ("resnet", f"{PLAIN} --bits=4"),
     ("resnet", f"{SMALLEST} --bits=4"),
@@ -70,6 +74,8 @@ def _runs(baselines: Baselines) -> list[Key]:
         *((FLASH_BOARD, model, "--prune") for model in MODELS),
         *((BOARD, *each) for each in (*MOST_ARENA_BYTES, *OTHER_RUNS)),
         *((board, model, "") for board, model in baselines if model not in MODELS),
+        *(("qemu-m0", model, f"{PLAIN} --bits=4") for model in ("ad01", "resnet")),
+        ("qemu-rv32", "ad01", f"{PLAIN} --bits=4"),
         (AVR, "kws", PLAIN),
     ]
 
@@ -118,6 +124,10 @@ def _targets(found: Mapping[Key, Figures], baselines: Baselines) -> Iterator[boo
             ratio = cycles / found[board, model, ""].time
             yield report(f"{model}, times faster", ratio, least=LEAST_LAYER_RATIO)
     yield report(f"kws on {AVR}, cycles", found[AVR, "kws", PLAIN].time, most=MOST_AVR_CYCLES)
+    ratio = baselines[BOARD, "resnet"] / found[BOARD, "resnet", FASTEST].time
+    yield report("resnet with --optimize fastest, times faster", ratio, least=LEAST_FASTEST_RATIO)
+    cycles = found[BOARD, "transposed_int8", ""].time
+    yield report("transposed_int8, cycles for a product", cycles / TRANSPOSED_PRODUCTS, most=2)
     plain = {model: found[BOARD, model, PLAIN] for model in MODELS}
     for model, most in MOST_FLASH_BYTES.items():
         yield report(f"{model}, model flash bytes", plain[model].model_flash_bytes, most=most)
@@ -129,6 +139,7 @@ def _targets(found: Mapping[Key, Figures], baselines: Baselines) -> Iterator[boo
         )
     ad01, resnet = (found[BOARD, model, f"{PLAIN} --bits=4"] for model in ("ad01", "resnet"))
     yield report("ad01 at 4 bits, model flash bytes", ad01.model_flash_bytes, most=145_000)
+    yield report("  cycles for a product", ad01.time / AD01_PRODUCTS, most=3.5)
     yield report("  more arena bytes", ad01.arena_bytes - plain["ad01"].arena_bytes, most=2048)
     yield report("resnet at 4 bits, model flash bytes", resnet.model_flash_bytes, most=70_000)
     yield report(

@@ -59,7 +59,12 @@ def main() -> None:
         print(f"\n{section.__doc__}")
         with tempfile.TemporaryDirectory() as scratch:
             places = Places(
-                arguments.shared, Path(scratch), arguments.save, arguments.only, arguments.jobs, arguments.downloads
+                arguments.shared,
+                Path(scratch),
+                arguments.save,
+                arguments.only,
+                arguments.jobs,
+                arguments.downloads,
             )
             met.append(section.measure(places))
     if not all(met):

@@ -1,28 +1,33 @@
-"""Builds a model and measures the size and the instructions of each kernel, for fit_costs.py."""
+"""Builds a model and measures the size and the time of each kernel, for fit_costs.py."""
 
 import re
 import subprocess
-from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
-from typing import cast
+from typing import NamedTuple, cast
 
 import mcusplit
 from mcusplit.base import resources
+from mcusplit.base.progress import no_progress
 from mcusplit.compiler.backends import DeviceMaker, Tuning
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
 from mcusplit.compiler.backends.source_names import SourceNames
-from mcusplit.compiler.kernels import Function, Kernel, Routine, Terms
+from mcusplit.compiler.costs.speed import Load
+from mcusplit.compiler.kernels import Function, Kernel, Routine, Step, Terms
+from mcusplit.device.building import build_devices, measure_image
+from mcusplit.device.cycles import Cycles
 from mcusplit.device.link import connect
+from mcusplit.device.link.session import Session
 from mcusplit.ir.graph import Graph, all_cuts, split
 from mcusplit.ir.ops import Reference
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.samples import seeded_samples
 from mcusplit.target.board import Board, Qemu, load_board
-from mcusplit.target.plan import Plan
+from mcusplit.target.plan import TRACE_STACK_BYTES, Plan, elf_path
 from support.cost_corpus import Sample, compressed
 
 # The timers are coarse, so shorter runs say little.
@@ -37,6 +42,18 @@ ROOMY_MEMORY = {
 Symbols = dict[str, tuple[int, int]]
 
 
+class Timed(NamedTuple):
+    """A layer whose steps are all of one variant."""
+
+    loads: list[Load]
+    counts: Cycles
+    """Only instructions, on a core with no timing model."""
+
+    @property
+    def kernel(self) -> Kernel:
+        return self.loads[0].kernel
+
+
 @dataclass
 class Measurements:
     function_bytes: dict[Function, int] = field(default_factory=dict)
@@ -45,8 +62,17 @@ class Measurements:
     """By variant."""
     helper_bytes: Symbols = field(default_factory=dict)
     interfaces: list[tuple[Terms, float]] = field(default_factory=list)
-    times: list[tuple[Kernel, Terms, float]] = field(default_factory=list)
-    """A kernel of the one variant that a group ran, the group's work, and its instructions."""
+    times: list[Timed] = field(default_factory=list)
+
+    def add(self, other: "Measurements") -> None:
+        self.function_bytes |= other.function_bytes
+        self.routine_bytes |= other.routine_bytes
+        for variant, names in other.helpers.items():
+            self.helpers[variant] |= names
+        for name, sizes in other.helper_bytes.items():
+            self.helper_bytes[name] = max(self.helper_bytes.get(name, (0, 0)), sizes)
+        self.interfaces += other.interfaces
+        self.times += other.times
 
 
 def tool(board: Board, name: str, *arguments: str | Path) -> str:
@@ -80,43 +106,42 @@ def symbols(board: Board, elf: Path) -> Symbols:
 
 
 def measure_sample(
-    sample: Sample,
-    board_name: str,
-    wanted: Collection[type[Kernel]],
-    folder: Path,
-    found: Measurements,
-) -> None:
+    sample: Sample, board_name: str, wanted: Collection[type[Kernel]], folder: Path
+) -> Measurements:
     """A sample with none of the wanted kernels is not built."""
+    found = Measurements()
     path, out = sample.net.save(folder), folder / "out"
     if sample.bits:
         path.write_bytes(
             write_tflite(compressed(load_model(path).graph, sample.bits), lut="metadata")
         )
     graph, board = load_model(path).graph, load_board(board_name)
-    tuning = Tuning(
-        optimize="ram" if sample.is_fused else "speed", stream_input=sample.is_fused, prune=False
-    )
+    tuning = Tuning(optimize=sample.optimize, stream_input=sample.optimize == "ram", prune=False)
     cuts = [cut.after for cut in all_cuts(graph)] if sample.per_layer else []
     groups = dict(enumerate(split(graph, cuts)))
     device = cast(ScheduledDevice, DeviceMaker(graph, tuning).device(board, groups))
     if not any(type(step.kernel) in wanted for step in device.steps()):
-        return
+        return found
+    is_cramped = device.ram_bytes + 2 * TRACE_STACK_BYTES > board.ram_bytes
+    if sample.is_traced and (is_cramped or any(x.loops for x in device.groups.values())):
+        return found
     try:
         plan = mcusplit.generate(
             path, [board_name], out, split_at=cuts, state="keep", **vars(tuning)
         ).plan
-        (image,) = mcusplit.build(out).values()
+        built = plan.traced(plan.devices[0]) if sample.is_traced else plan.devices[0]
+        build_devices(out, [built], no_progress)
     except mcusplit.DoesNotFitError:
-        return
-    assert image.elf and image.model_flash_bytes  # noqa: PT018
-    names, sizes = SourceNames(device, device.steps()), symbols(board, image.elf)
+        return found
+    elf = elf_path(out, built)
+    names, sizes = SourceNames(device, device.steps()), symbols(board, elf)
     kernels = {x: sizes[name][0] for x, name in names.functions.items() if sizes.get(name, (0,))[0]}
     routines = {
         routine: sizes[name][0] for routine, name in names.routines.items() if name in sizes
     }
     found.function_bytes |= kernels
     found.routine_bytes |= routines
-    helpers = _find_helpers(board, image.elf, names.functions, found)
+    helpers = _find_helpers(board, elf, names.functions, found)
     steps = list(device.steps())
     tensors = [tensor for group in groups.values() for tensor in (*group.inputs, *group.outputs)]
     terms: Terms = {
@@ -129,10 +154,13 @@ def measure_sample(
     }
     explained = sum(kernels.values()) + sum(routines.values()) + device.needs.constant_bytes
     explained += sum(sizes[name][0] for name in helpers if name in sizes)
-    if tuning.optimize == "speed":
-        found.interfaces.append((terms, image.model_flash_bytes - explained))
-    if sample.per_layer:
-        _time_groups(out, plan, graph, device, found)
+    if tuning.optimize != "ram" and not sample.is_traced:
+        model_bytes = measure_image(out, built).model_flash_bytes
+        assert model_bytes is not None
+        found.interfaces.append((terms, model_bytes - explained))
+    if sample.per_layer or sample.is_traced:
+        found.times += _time_layers(out, plan, graph, device, is_traced=sample.is_traced)
+    return found
 
 
 def _find_helpers(
@@ -186,9 +214,9 @@ def _find_helpers(
     return everything
 
 
-def _time_groups(
-    out: Path, plan: Plan, graph: Graph, device: ScheduledDevice, found: Measurements
-) -> None:
+def _time_layers(
+    out: Path, plan: Plan, graph: Graph, device: ScheduledDevice, *, is_traced: bool
+) -> Iterator[Timed]:
     board = device.board
     per_tick = (
         board.emulator.instructions_per_tick
@@ -196,19 +224,33 @@ def _time_groups(
         else board.clock_hz / 1e6
     )
     (sample,) = seeded_samples(graph, 1)
-    values = Reference(graph).run(sample)
-    with connect(out, plan, [None]) as sessions:
+    values = sample if is_traced else Reference(graph).run(sample)
+    with connect(out, plan, [None], traced=plan.devices if is_traced else ()) as sessions:
         (session,) = sessions.values()
+        assert isinstance(session, Session)
         for id, schedule in device.groups.items():
-            steps = [step for step in schedule.steps if not step.kernel.is_check]
-            if len({step.kernel.variant for step in steps}) != 1:
+            group, steps = plan.groups[id], [x for x in schedule.steps if not x.kernel.is_check]
+            if not (is_traced or _are_alike(steps)):
                 continue
-            count = (
-                per_tick
-                * session.infer(plan.groups[id], [values[t] for t in schedule.graph.inputs]).ticks
-            )
-            work = Counter[str]()
-            for step in steps:
-                work.update(step.kernel.work(step.rows))
-            if count >= FEWEST_INSTRUCTIONS:
-                found.times.append((steps[0].kernel, dict(work), count))
+            inference = session.infer(group, [values[t] for t in schedule.graph.inputs])
+            estimate = inference.cycles
+            if board.timing and not estimate:
+                raise SystemExit(f"The costs of {board.name} are in cycles, and it counts none.")
+            parts = [(steps, inference.ticks, estimate.whole if estimate else None)]
+            if is_traced:
+                parts = [
+                    (
+                        [step for step in steps if step.layer.number == point.layer],
+                        session.point(index).ticks,
+                        estimate.points[index] if estimate else None,
+                    )
+                    for index, point in enumerate(group.trace_points)
+                ]
+            for own, ticks, cycles in parts:
+                counts = cycles or Cycles(round(per_tick * ticks))
+                if _are_alike(own) and counts.instructions >= FEWEST_INSTRUCTIONS:
+                    yield Timed([Load.of(step) for step in own], counts)
+
+
+def _are_alike(steps: Sequence[Step]) -> bool:
+    return len({step.kernel.variant for step in steps}) == 1

@@ -6,23 +6,34 @@ It builds and runs the seeded corpus in tests/support/cost_corpus.py on each emu
 those kernels. With no --family, it fits those whose fits are missing or stale.
 """
 
+import functools
+import logging
 import tempfile
 from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
+from typing import Any, NamedTuple
 from unittest import mock
 
 import click
 import msgspec
 from cost_measurements import Measurements, measure_sample
 from cost_regression import fit_family
+from msgspec.structs import replace
 
 from mcusplit.compiler.costs.fits import FamilyFit, InterfaceFit, KernelFit, VariantFit, fit_path
 from mcusplit.compiler.kernels import Family, family_named
-from mcusplit.target.board import known_boards, load_board
-from support.cost_corpus import corpus, short_corpus
+from mcusplit.target.board import Timing, known_boards, load_board
+from support.cost_corpus import Sample, corpus, short_corpus
 from support.cost_digest import family_digest
-from support.environment import edited_board
+from support.shortcuts import taking_shortcuts
+
+# The boards whose flash the waits are measured with.
+REFERENCE_BOARDS = {"qemu-m4": "nucleo_l4r5zi", "qemu-m0": "pico"}
+
+
+def reference_timing(core: str) -> Timing | None:
+    return load_board(REFERENCE_BOARDS.get(core, core)).timing
 
 
 def is_current(family: Family, core: str) -> bool:
@@ -33,53 +44,96 @@ def is_current(family: Family, core: str) -> bool:
 
 def provisional_fit(name: str, core: str) -> FamilyFit:
     """Building needs a plan and so some costs, which a new kernel lacks. No earlier fit is used."""
-    anything = KernelFit({"always": 5}, {"": VariantFit(0)}, {"calls": 1})
-    kernels = {kernel.name: anything for kernel in family_named(name).kernels}
+    anything = KernelFit({"always": 5}, {"": VariantFit(0)}, work={"calls": 1}, cycles={"calls": 1})
+    kernels = {kernel.fit_name(): anything for kernel in family_named(name).kernels}
     return FamilyFit("", kernels, interface=InterfaceFit(0, 0, 0, 0, 0, 0, 0))
 
 
-@mock.patch("mcusplit.compiler.costs.model.load_fit", provisional_fit)
-def measure(core: str, families: Sequence[Family]) -> Measurements:
+def board_file(core: str, kernels: str, folder: Path) -> str:
+    """The core with these kernels, behind its reference flash."""
+    board = load_board(core)
+    edited = replace(board, kernels=kernels, timing=reference_timing(core))
+    values = msgspec.to_builtins(edited)
+    if edited.timing:
+        del values["cycles_per_instruction"]
+    path = folder / f"{core}-{kernels}.toml"
+    path.write_bytes(msgspec.toml.encode(_without_nulls(values)))
+    return str(path)
+
+
+def _without_nulls(values: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in values.items()
+        if value is not None
+    }
+
+
+class Job(NamedTuple):
+    core: str
+    kernels: str
+    """The family that the board is given."""
+    wanted: Sequence[str]
+    """The families that are being fitted."""
+    sample: int
+
+
+@functools.cache
+def samples(*, is_best: bool) -> list[Sample]:
+    return list(corpus() if is_best else short_corpus())
+
+
+def jobs_of(core: str, names: Sequence[str]) -> list[Job]:
     """With the core's best kernels, and then a few models with each of the others in their place."""
-    found, best = Measurements(), load_board(core).kernels
-    with tempfile.TemporaryDirectory() as scratch:
-        wanted = [kernel for family in families for kernel in family.kernels]
-        for sample in corpus():
-            measure_sample(sample, core, wanted, Path(scratch), found)
-        for family in (each for each in families if each.name != best):
-            lines = (f'kernels = "{name}"' for name in (best, family.name))
-            board = edited_board(core, Path(scratch), tuple(lines))
-            for sample in short_corpus():
-                measure_sample(sample, board, family.kernels, Path(scratch), found)
-    return found
+    best = load_board(core).kernels
+    jobs = [Job(core, best, names, index) for index in range(len(samples(is_best=True)))]
+    return jobs + [
+        Job(core, name, [name], index)
+        for name in names
+        if name != best
+        for index in range(len(samples(is_best=False)))
+    ]
 
 
-def fit_core(core: str, names: Sequence[str]) -> str:
-    families = [family_named(name) for name in names]
-    found = measure(core, families)
-    for family in families:
-        path = fit_path(family.name, core)
+@mock.patch("mcusplit.compiler.costs.model.load_fit", provisional_fit)
+def measure(job: Job) -> Measurements:
+    logging.getLogger("mcusplit").setLevel(logging.ERROR)
+    sample = samples(is_best=job.kernels == load_board(job.core).kernels)[job.sample]
+    wanted = [kernel for name in job.wanted for kernel in family_named(name).kernels]
+    with tempfile.TemporaryDirectory() as scratch, taking_shortcuts():
+        board = board_file(job.core, job.kernels, Path(scratch))
+        return measure_sample(sample, board, wanted, Path(scratch))
+
+
+def write_fits(core: str, names: Sequence[str], found: Measurements) -> None:
+    for name in names:
+        path = fit_path(name, core)
         path.parent.mkdir(exist_ok=True)
-        path.write_bytes(msgspec.toml.encode(fit_family(family, found)))
-    return f"Fitted {', '.join(names)} on {core}."
+        fit = fit_family(family_named(name), found, reference_timing(core))
+        path.write_bytes(msgspec.toml.encode(fit))
 
 
 @click.command(help=__doc__)
 @click.option("--family", "families", multiple=True)
 @click.option("--core", "cores", multiple=True)
-def main(families: Sequence[str], cores: Sequence[str]) -> None:
+@click.option("--jobs", type=click.IntRange(1), help="At a time; one for each CPU by default.")
+def main(families: Sequence[str], cores: Sequence[str], jobs: int | None) -> None:
     chains = {b.name: family_named(b.kernels).chain for b in known_boards() if b.costs == b.name}
-    jobs = {
+    due = {
         core: [
             x.name for x in chain if (x.name in families if families else not is_current(x, core))
         ]
         for core, chain in chains.items()
         if core in cores or not cores
     }
-    jobs = {core: names for core, names in jobs.items() if names}
-    with ProcessPoolExecutor() as pool:
-        for line in pool.map(fit_core, jobs, jobs.values()):
-            print(line, flush=True)
+    work = {core: jobs_of(core, names) for core, names in due.items() if names}
+    with ProcessPoolExecutor(jobs) as pool:
+        for core, own in work.items():
+            found = Measurements()
+            for part in pool.map(measure, own):
+                found.add(part)
+            write_fits(core, due[core], found)
+            print(f"Fitted {', '.join(due[core])} on {core}.", flush=True)
 
 
 if __name__ == "__main__":

@@ -58,8 +58,8 @@ MCS_INLINE void mcs_accumulate_row(const mcs_accumulate_t *layer, mcs_index_t ro
         return;
     }
     const bool is_real = window->input.type == MCS_FLOAT32;
-    const mcs_operand_t source = {window->input.type,
-                                  layer->is_reduction ? window->input.zero_point : 0, false};
+    mcs_operand_t source = window->input;
+    source.zero_point = layer->is_reduction ? source.zero_point : 0;
     input += mcs_row_offset(&window->input, row * columns->input_size * channels);
     output = mcs_window_output(window, output, y);
     for (mcs_index_t column = 0; column < columns->output_size; ++column) {
@@ -79,9 +79,9 @@ MCS_INLINE void mcs_accumulate_row(const mcs_accumulate_t *layer, mcs_index_t ro
                 total.integer = layer->clamp.low;
                 total.real = layer->clamp.real_low;
             }
-            for (mcs_index_t x = left; x < left + width; ++x) {
-                total = mcs_accumulate_value(layer, total,
-                                             mcs_fetch(&source, input, x * channels + channel));
+            MCS_EACH(x, width) {
+                total = mcs_accumulate_value(
+                    layer, total, mcs_fetch(&source, input, (left + x) * channels + channel));
             }
             if (row + 1 < end) {
                 mcs_put(is_real ? MCS_FLOAT32 : MCS_INT32, sums, at, total);

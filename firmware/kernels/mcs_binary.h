@@ -68,8 +68,6 @@ MCS_INLINE int32_t mcs_binary_integer(const mcs_binary_t *binary, int32_t left, 
         return left >= 0 ? mcs_scale(left, binary->left_scaling)
                          : mcs_scale(left * right, binary->result_scaling);
     default:
-        left = mcs_scale(mcs_shift_left(left, binary->headroom_bits), binary->left_scaling);
-        right = mcs_scale(mcs_shift_left(right, binary->headroom_bits), binary->right_scaling);
         left = binary->function == MCS_ADD ? left + right : left - right;
         return mcs_scale(binary->function == MCS_SQUARED_DIFFERENCE ? left * left : left,
                          binary->result_scaling);
@@ -97,17 +95,42 @@ MCS_INLINE float mcs_binary_real(const mcs_binary_t *binary, float left, float r
     }
 }
 
-MCS_INLINE void mcs_binary_row(const mcs_binary_t *binary, mcs_index_t row, uint8_t *output,
-                               mcs_source_t left, mcs_source_t right) {
+/* In the unit that both operands share, where the function needs one. */
+MCS_INLINE mcs_value_t mcs_binary_operand(const mcs_binary_t *binary, const mcs_operand_t *operand,
+                                          mcs_scaling_t scaling, mcs_source_t values,
+                                          mcs_index_t index) {
+    mcs_value_t value = mcs_fetch(operand, values, index);
+    if (binary->function == MCS_ADD || binary->function == MCS_SUB ||
+        binary->function == MCS_SQUARED_DIFFERENCE) {
+        /* The coarser operand is halved, which only takes back a bit of the headroom. */
+        const int32_t bits = binary->headroom_bits + scaling.shift - 1;
+        value.integer =
+            scaling.multiplier == MCS_HALF_Q31 && bits >= 0
+                ? mcs_shift_left(value.integer, bits)
+                : mcs_scale(mcs_shift_left(value.integer, binary->headroom_bits), scaling);
+    }
+    return value;
+}
+
+/* A run along the last axis. An operand that stays the same along it is fetched once. */
+MCS_INLINE void mcs_binary_run(const mcs_binary_t *binary, uint8_t *output, mcs_source_t left,
+                               mcs_source_t right) {
     const mcs_operand_t *result = &binary->output.operand;
-    output += mcs_walk_row(binary->sizes, &binary->output, row);
-    left += mcs_walk_row(binary->sizes, &binary->left, row);
-    right += mcs_walk_row(binary->sizes, &binary->right, row);
-    MCS_WALK(at, binary->sizes) {
-        const mcs_value_t a =
-            mcs_fetch(&binary->left.operand, left, MCS_WALK_INDEX(at, binary->left));
-        const mcs_value_t b =
-            mcs_fetch(&binary->right.operand, right, MCS_WALK_INDEX(at, binary->right));
+    const mcs_index_t left_stride = binary->left.strides[5],
+                      right_stride = binary->right.strides[5];
+    mcs_value_t a =
+        mcs_binary_operand(binary, &binary->left.operand, binary->left_scaling, left, 0);
+    mcs_value_t b =
+        mcs_binary_operand(binary, &binary->right.operand, binary->right_scaling, right, 0);
+    MCS_EACH(i, binary->sizes[5]) {
+        if (left_stride != 0) {
+            a = mcs_binary_operand(binary, &binary->left.operand, binary->left_scaling, left,
+                                   i * left_stride);
+        }
+        if (right_stride != 0) {
+            b = mcs_binary_operand(binary, &binary->right.operand, binary->right_scaling, right,
+                                   i * right_stride);
+        }
         mcs_value_t value = {0, 0};
         if (result->type == MCS_FLOAT32) {
             value.real = mcs_limit_real(mcs_binary_real(binary, a.real, b.real), &binary->clamp);
@@ -115,7 +138,19 @@ MCS_INLINE void mcs_binary_row(const mcs_binary_t *binary, mcs_index_t row, uint
             value.integer = mcs_place(mcs_binary_integer(binary, a.integer, b.integer),
                                       result->zero_point, &binary->clamp);
         }
-        mcs_put(result->type, output, MCS_WALK_INDEX(at, binary->output), value);
+        mcs_put(result->type, output, i * binary->output.strides[5], value);
+    }
+}
+
+MCS_INLINE void mcs_binary_row(const mcs_binary_t *binary, mcs_index_t row, uint8_t *output,
+                               mcs_source_t left, mcs_source_t right) {
+    output += mcs_walk_row(binary->sizes, &binary->output, row);
+    left += mcs_walk_row(binary->sizes, &binary->left, row);
+    right += mcs_walk_row(binary->sizes, &binary->right, row);
+    MCS_WALK_RUNS(at, binary->sizes) {
+        mcs_binary_run(binary, output + MCS_RUN_OFFSET(at, binary->output),
+                       left + MCS_RUN_OFFSET(at, binary->left),
+                       right + MCS_RUN_OFFSET(at, binary->right));
     }
 }
 

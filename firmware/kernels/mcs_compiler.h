@@ -23,6 +23,9 @@
     "fp-contract=off", "no-unsafe-math-optimizations", "no-associative-math",                      \
         "no-reciprocal-math", "no-finite-math-only"
 
+/* GCC 12.2 vectorises some loops with several sums wrongly, such as a 4x4 average of 4 channels. */
+#define MCS_OPTIONS MCS_LEVEL MCS_STRICT_FLOATS, "no-tree-loop-vectorize"
+
 /* No macro reveals Clang's -freciprocal-math, and no pragma undoes it on Arm. */
 #ifdef __clang__
 #define MCS_DIVISOR const volatile
@@ -44,9 +47,9 @@
 #pragma clang fp reassociate(off)
 #endif
 #elif defined(__GNUC__) && MCS_AVOIDS_MEMCPY
-MCS_EXPANDED_PRAGMA(GCC optimize(MCS_LEVEL MCS_STRICT_FLOATS, "no-tree-loop-distribute-patterns"))
+MCS_EXPANDED_PRAGMA(GCC optimize(MCS_OPTIONS, "no-tree-loop-distribute-patterns"))
 #elif defined(__GNUC__)
-MCS_EXPANDED_PRAGMA(GCC optimize(MCS_LEVEL MCS_STRICT_FLOATS))
+MCS_EXPANDED_PRAGMA(GCC optimize(MCS_OPTIONS))
 #endif
 /* clang-format on */
 
@@ -60,10 +63,19 @@ MCS_EXPANDED_PRAGMA(GCC optimize(MCS_LEVEL MCS_STRICT_FLOATS))
 #define MCS_SHARED static __attribute__((noinline, unused)) MCS_KEEP_LOOPS
 /* The arena is an array of bytes that holds values of every type. */
 #define MCS_ALIASING __attribute__((may_alias))
+/* For a shortcut that is not worth a test at run time. */
+#define MCS_IS_KNOWN(condition) (__builtin_constant_p(condition) && (condition))
 #else
 #define MCS_INLINE static inline
 #define MCS_SHARED static
 #define MCS_ALIASING
+#define MCS_IS_KNOWN(condition) 0
+#endif
+
+#if defined(__GNUC__) && defined(__ARM_FEATURE_DSP) && defined(__thumb2__)
+#define MCS_HAS_DSP 1
+#else
+#define MCS_HAS_DSP 0
 #endif
 
 /* The Uno R4's and the Mbed boards' GCC 7 does not know this pragma. */

@@ -12,6 +12,7 @@ typedef struct {
      * tap][depth][lane], with a narrower last block where the channels do not divide. */
     mcs_index_t block;
     mcs_finish_t finish;
+    bool is_expanded; /* whether the weights are in scratch */
 } mcs_conv_t;
 
 /* `weights` holds `earlier_filters` filters before those of this block. */
@@ -46,18 +47,18 @@ MCS_INLINE void mcs_conv_block(const mcs_conv_t *conv, mcs_index_t row, mcs_inde
             mcs_index_t at = first_weight + (tap_y * window->columns.taps + tap_x) * depth * lanes;
             for (const mcs_index_t end = in + depth; in < end; ++in, at += lanes) {
                 mcs_sum_add(&a, sum_type, mcs_fetch(source, line, in),
-                            mcs_fetch_weight(sum_type, weights, at));
+                            mcs_fetch_weight(!conv->is_expanded, sum_type, weights, at));
                 if (lanes > 1) {
                     mcs_sum_add(&b, sum_type, mcs_fetch(source, line, in + lane_step),
-                                mcs_fetch_weight(sum_type, weights, at + 1));
+                                mcs_fetch_weight(!conv->is_expanded, sum_type, weights, at + 1));
                 }
                 if (lanes > 2) {
                     mcs_sum_add(&c, sum_type, mcs_fetch(source, line, in + 2 * lane_step),
-                                mcs_fetch_weight(sum_type, weights, at + 2));
+                                mcs_fetch_weight(!conv->is_expanded, sum_type, weights, at + 2));
                 }
                 if (lanes > 3) {
                     mcs_sum_add(&d, sum_type, mcs_fetch(source, line, in + 3 * lane_step),
-                                mcs_fetch_weight(sum_type, weights, at + 3));
+                                mcs_fetch_weight(!conv->is_expanded, sum_type, weights, at + 3));
                 }
             }
         }

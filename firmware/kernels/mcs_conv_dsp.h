@@ -1,108 +1,150 @@
 /* Convolution and dense layers on the DSP extension.
  *
- * The inputs under a window are widened to 16 bits once, into scratch, and then serve every output
- * channel. Two windows are staged together, in turns of four values, so each weight is loaded once
- * for both. Padding is staged as the zero point, which the biases already account for. */
+ * The inputs under a tile of up to four windows are widened to 16 bits once, into scratch, and then
+ * serve every output channel, so each weight is loaded once for the tile. They are staged in lanes
+ * that take turns word by word: one for each window, or for each column where windows share those.
+ * Padding is staged as the zero point, which the biases already account for. */
 #ifndef MCS_CONV_DSP_H
 #define MCS_CONV_DSP_H
 
 #include "mcs_dsp.h"
 #include "mcs_taps.h"
 
-#define MCS_DSP_STRAIGHT_VALUES 100
+#define MCS_DSP_MOST_LANES 12
 
-typedef void (*mcs_dot_routine_t)(mcs_source_t stream, const uint8_t *staged, uint8_t *output);
+typedef void (*mcs_dot_routine_t)(mcs_source_t stream, const uint8_t *staged, uint8_t *output,
+                                  mcs_index_t staged_bytes);
 
 typedef struct {
     mcs_window_t window;
     mcs_clamp_t clamp;
-    mcs_dot_routine_t two_pixels, one_pixel;
+    mcs_index_t pixels, lanes;
+    bool shares_columns;
+    mcs_index_t lane_depth; /* in halfwords */
+    /* The last tile of a row overlaps the one before it. `rest` takes only its new pixels. */
+    mcs_dot_routine_t whole, rest;
 } mcs_conv_dsp_t;
 
-/* Stages bytes a, b, c, d as the halfwords a, c, b, d. */
-MCS_INLINE void mcs_dsp_widen(uint8_t *staged, uint32_t bytes) {
-    uint32_t even, odd;
-    __asm__("sxtb16 %0, %1" : "=r"(even) : "r"(bytes));
-    __asm__("sxtb16 %0, %1, ror #8" : "=r"(odd) : "r"(bytes));
-    MCS_WRITE(uint32_t, staged, 0) = even;
-    MCS_WRITE(uint32_t, staged, 1) = odd;
+typedef struct {
+    mcs_index_t count, all; /* those to stage, of all that take turns */
+    mcs_index_t step;       /* in columns of the input */
+    /* The first so many may lie in the padding, and those from this one on. */
+    mcs_index_t early, late;
+} mcs_dsp_lanes_t;
+
+MCS_INLINE uint32_t mcs_dsp_even_bytes(uint32_t bytes) {
+    uint32_t halfwords;
+    __asm__("sxtb16 %0, %1" : "=r"(halfwords) : "r"(bytes));
+    return halfwords;
 }
 
-/* Stages `count` inputs, or padding, from position `first` of the window on. */
-MCS_INLINE void mcs_dsp_stage_run(const mcs_window_t *window, uint8_t *staged, mcs_index_t pixels,
-                                  mcs_index_t first, mcs_index_t count, mcs_source_t values,
-                                  bool is_padding) {
-    const int32_t zero_point = window->input.zero_point;
-    if (window->input_channels % 4 != 0) {
-        for (mcs_index_t i = 0; i < count; ++i) {
-            const mcs_index_t position = first + i;
-            MCS_WRITE(int16_t, staged, position + (position & ~3) * (pixels - 1)) =
-                (int16_t)(is_padding ? zero_point : MCS_READ(int8_t, values, i));
+MCS_INLINE uint32_t mcs_dsp_odd_bytes(uint32_t bytes) {
+    uint32_t halfwords;
+    __asm__("sxtb16 %0, %1, ror #8" : "=r"(halfwords) : "r"(bytes));
+    return halfwords;
+}
+
+/* Keeps the loads before it together, where they overlap. */
+#define MCS_DSP_FENCE() __asm__ volatile("" : : : "memory")
+/* Has two values computed here, as the compiler would put that off and run out of registers. */
+#define MCS_DSP_SETTLE(one, other) __asm__ volatile("" : "+r"(one), "+r"(other) : : "memory")
+
+MCS_INLINE uint8_t *mcs_dsp_staged_at(uint8_t *staged, mcs_index_t lanes, mcs_index_t place) {
+    return staged + 4 * lanes * (place >> 1) + 2 * (place & 1);
+}
+
+/* Stages one pixel's channels in every lane, from `place` on. The first lane has column `x` of the
+ * line, or all have padding. The bytes a, b, c, d of a whole word become a, c, b, d. */
+MCS_INLINE void mcs_dsp_stage_tap(const mcs_window_t *window, mcs_dsp_lanes_t lanes, bool has_line,
+                                  mcs_source_t line, mcs_index_t x, uint8_t *staged,
+                                  mcs_index_t place) {
+    const mcs_index_t channels = window->input_channels, unit = channels % 4 == 0 ? 4 : 1;
+    const uint32_t zeros = unit == 4 ? (uint8_t)window->input.zero_point * UINT32_C(0x01010101)
+                                     : (uint32_t)window->input.zero_point;
+    uint8_t *target = mcs_dsp_staged_at(staged, lanes.all, unit == 4 ? place & ~1 : place);
+    if (!has_line) {
+        for (mcs_index_t channel = 0; channel < channels; channel += unit == 4 ? 2 : 1) {
+            target = mcs_dsp_staged_at(staged, lanes.all, place + channel);
+            MCS_UNROLL(12)
+            for (mcs_index_t lane = 0; lane < lanes.count; ++lane) {
+                if (unit == 4) {
+                    MCS_WRITE(uint32_t, target, lane) = mcs_dsp_even_bytes(zeros);
+                } else {
+                    MCS_WRITE(uint16_t, target, 2 * lane) = (uint16_t)zeros;
+                }
+            }
         }
         return;
     }
-    staged += 2 * first * pixels;
-    if (is_padding) {
-        for (mcs_index_t word = 0; word < count / 4; ++word) {
-            mcs_dsp_widen(staged + 8 * pixels * word, (uint8_t)zero_point * UINT32_C(0x01010101));
+    for (mcs_index_t channel = 0; channel < channels; channel += unit) {
+        const mcs_source_t first = line + (x * channels + channel);
+        uint32_t values[MCS_DSP_MOST_LANES];
+        MCS_UNROLL(12)
+        for (mcs_index_t lane = 0; lane < lanes.count; ++lane) {
+            const mcs_source_t source = first + lane * lanes.step * channels;
+            const bool is_padding =
+                (lane < lanes.early || lane >= lanes.late) &&
+                (uint32_t)(x + lane * lanes.step) >= (uint32_t)window->columns.input_size;
+            values[lane] = is_padding  ? zeros
+                           : unit == 4 ? MCS_READ(uint32_t, source, 0)
+                                       : (uint32_t)MCS_READ(int8_t, source, 0);
         }
-        return;
-    }
-    MCS_UNROLL(4)
-    for (mcs_index_t word = 0; word < count / 4; ++word) {
-        mcs_dsp_widen(staged + 8 * pixels * word, MCS_READ(uint32_t, values, word));
+        MCS_DSP_FENCE();
+        MCS_UNROLL(12)
+        for (mcs_index_t lane = 0; lane < lanes.count; ++lane) {
+            if (unit == 4) {
+                MCS_WRITE(uint32_t, target, lane) = mcs_dsp_even_bytes(values[lane]);
+                MCS_WRITE(uint32_t, target, lanes.all + lane) = mcs_dsp_odd_bytes(values[lane]);
+            } else {
+                MCS_WRITE(uint16_t, target, 2 * lane) = (uint16_t)values[lane];
+            }
+        }
+        target += unit == 4 ? 8 * lanes.all : (place + channel) & 1 ? 4 * lanes.all - 2 : 2;
     }
 }
 
-/* Values that come singly are staged by straight code, if the window is small and has no padding.
- * Returns whether it was. */
-MCS_INLINE bool mcs_dsp_stage_inside(const mcs_window_t *window, mcs_index_t row,
-                                     mcs_index_t column, mcs_source_t input, uint8_t *staged,
-                                     mcs_index_t pixels) {
-    const mcs_axis_t *rows = &window->rows, *columns = &window->columns;
-    const mcs_index_t channels = window->input_channels, run = columns->taps * channels;
-    const mcs_index_t y = window->batches > 1 ? row % rows->output_size : row;
-    if (run > 32 || rows->taps > 12 || rows->taps * run > MCS_DSP_STRAIGHT_VALUES ||
-        (pixels == 1 && columns->output_size > 1) || !mcs_axis_is_inside(rows, y, y) ||
-        !mcs_axis_is_inside(columns, column, column)) {
-        return false;
+/* A transposed convolution that is compressed, or has no room for its own kernel, stages its gaps.
+ */
+MCS_INLINE void mcs_dsp_stage_spaced(const mcs_conv_dsp_t *conv, bool has_line, mcs_source_t line,
+                                     mcs_index_t column, mcs_index_t tap_x, uint8_t *staged,
+                                     mcs_index_t place) {
+    const mcs_window_t *window = &conv->window;
+    for (mcs_index_t lane = 0; lane < conv->lanes; ++lane) {
+        const mcs_index_t x = mcs_axis_position(&window->columns, column + lane, tap_x);
+        const mcs_dsp_lanes_t one = {1, conv->lanes, 0, 0, 1};
+        mcs_dsp_stage_tap(window, one, has_line && mcs_axis_holds(&window->columns, x), line, x,
+                          staged + 4 * lane, place);
     }
-    MCS_UNROLL(12)
-    for (mcs_index_t tap_y = 0; tap_y < rows->taps; ++tap_y) {
-        const mcs_index_t element =
-            ((row - y) / rows->output_size * rows->input_size + mcs_axis_position(rows, y, tap_y)) *
-            columns->input_size * channels;
-        const mcs_source_t values = mcs_tapped_row(&window->input, input, tap_y, element) +
-                                    mcs_axis_position(columns, column, 0) * channels;
-        MCS_UNROLL(32)
-        for (mcs_index_t i = 0; i < run; ++i) {
-            const mcs_index_t position = tap_y * run + i;
-            MCS_WRITE(int16_t, staged, position + (position & ~3) * (pixels - 1)) =
-                MCS_READ(int8_t, values, i + i / channels * channels * (columns->dilation - 1));
-        }
-    }
-    return true;
 }
 
-MCS_INLINE void mcs_dsp_stage_window(const mcs_window_t *window, mcs_index_t row,
-                                     mcs_index_t column, mcs_source_t input, uint8_t *staged,
-                                     mcs_index_t pixels) {
-    const mcs_index_t channels = window->input_channels;
-    if (channels % 4 != 0 && mcs_dsp_stage_inside(window, row, column, input, staged, pixels)) {
-        return;
-    }
+MCS_INLINE void mcs_dsp_stage_tile(const mcs_conv_dsp_t *conv, mcs_index_t row, mcs_index_t column,
+                                   mcs_source_t input, uint8_t *staged) {
+    const mcs_window_t *window = &conv->window;
+    const mcs_axis_t *columns = &window->columns;
+    const mcs_index_t taps = conv->shares_columns ? 1 : columns->taps;
+    const mcs_index_t step = conv->shares_columns ? 1 : columns->stride;
+    const mcs_index_t room =
+        columns->input_size -
+        mcs_axis_position(columns, columns->output_size - conv->pixels, taps - 1);
+    const mcs_dsp_lanes_t lanes = {conv->lanes, conv->lanes, step,
+                                   (columns->padding + step - 1) / step, (room + step - 1) / step};
+    mcs_index_t place = 0;
     for (mcs_index_t tap_y = 0; tap_y < window->rows.taps; ++tap_y) {
         mcs_source_t line = input;
-        const bool has_row = mcs_window_row(window, input, row, tap_y, &line);
-        for (mcs_index_t tap_x = 0; tap_x < window->columns.taps; ++tap_x) {
-            const mcs_index_t x = mcs_axis_position(&window->columns, column, tap_x);
-            const mcs_index_t first = (tap_y * window->columns.taps + tap_x) * channels;
-            if (has_row && mcs_axis_holds(&window->columns, x)) {
-                mcs_dsp_stage_run(window, staged, pixels, first, channels, line + x * channels,
-                                  false);
+        const bool has_line = mcs_window_row(window, input, row, tap_y, &line);
+        for (mcs_index_t tap_x = 0; tap_x < taps; ++tap_x, place += window->input_channels) {
+            if (columns->spacing == 1) {
+                mcs_dsp_stage_tap(window, lanes, has_line, line,
+                                  mcs_axis_position(columns, column, tap_x), staged, place);
             } else {
-                mcs_dsp_stage_run(window, staged, pixels, first, channels, line, true);
+                mcs_dsp_stage_spaced(conv, has_line, line, column, tap_x, staged, place);
             }
+        }
+    }
+    for (; place < conv->lane_depth; ++place) {
+        MCS_UNROLL(12)
+        for (mcs_index_t lane = 0; lane < conv->lanes; ++lane) {
+            MCS_WRITE(uint16_t, mcs_dsp_staged_at(staged, conv->lanes, place), 2 * lane) = 0;
         }
     }
 }
@@ -111,20 +153,22 @@ MCS_INLINE void mcs_dsp_multiply_row(const mcs_conv_dsp_t *conv, mcs_index_t row
                                      mcs_source_t input, mcs_source_t stream, uint8_t *scratch,
                                      bool is_staged) {
     const mcs_window_t *window = &conv->window;
-    const mcs_index_t width = window->columns.output_size;
-    for (mcs_index_t column = 0; column < width - width % 2; ++column) {
+    const mcs_index_t width = window->columns.output_size, last = width - conv->pixels;
+    const mcs_index_t staged_bytes = 2 * conv->lanes * conv->lane_depth;
+    for (mcs_index_t next = 0; next < width; next += conv->pixels) {
+        const bool overlaps = width % conv->pixels != 0 && next > last;
         if (!is_staged) {
-            mcs_dsp_stage_window(window, row, column, input, scratch + 8 * (column & 1), 2);
+            mcs_dsp_stage_tile(conv, row, overlaps ? last : next, input, scratch);
         }
-        if (column & 1) {
-            conv->two_pixels(stream, scratch, line + (column - 1) * window->output_channels);
+        if (overlaps && conv->rest) {
+            const mcs_index_t lanes_done = (conv->pixels - width % conv->pixels) *
+                                           (conv->shares_columns ? window->columns.stride : 1);
+            conv->rest(stream, scratch + 4 * lanes_done, line + next * window->output_channels,
+                       staged_bytes);
+        } else {
+            conv->whole(stream, scratch, line + (overlaps ? last : next) * window->output_channels,
+                        staged_bytes);
         }
-    }
-    if (width % 2 != 0) {
-        if (!is_staged) {
-            mcs_dsp_stage_window(window, row, width - 1, input, scratch, 1);
-        }
-        conv->one_pixel(stream, scratch, line + (width - 1) * window->output_channels);
     }
 }
 

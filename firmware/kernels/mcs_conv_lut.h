@@ -8,8 +8,8 @@
 
 typedef struct {
     mcs_conv_t conv;
-    mcs_lut_t lut;
     mcs_index_t blocks;
+    mcs_lut_t lut;
 } mcs_conv_lut_t;
 
 MCS_INLINE void mcs_conv_lut_load(const mcs_conv_lut_t *layer, mcs_index_t block,

@@ -137,7 +137,7 @@ MCS_INLINE void mcs_packed_multiply_row(const mcs_conv_packed_t *conv, mcs_index
         for (mcs_index_t group = 0; group < conv->groups; ++group) {
             for (mcs_index_t done = 0; done < channels; done += conv->block) {
                 const mcs_index_t first = group * channels + done;
-                const mcs_index_t count = channels % conv->block == 0
+                const mcs_index_t count = window->output_channels / conv->groups % conv->block == 0
                                               ? conv->block
                                               : mcs_limit(channels - done, 1, conv->block);
                 mcs_run_place_t place = {0, 0, 0};

@@ -13,9 +13,11 @@ MCS_INLINE void mcs_copy_row(const mcs_copy_t *copy, mcs_index_t row, uint8_t *o
                              mcs_source_t input) {
     output += mcs_walk_row(copy->sizes, &copy->output, row);
     input += mcs_walk_row(copy->sizes, &copy->input, row);
-    MCS_WALK(at, copy->sizes) {
-        mcs_move(copy->output.operand.type, output, MCS_WALK_INDEX(at, copy->output), input,
-                 MCS_WALK_INDEX(at, copy->input));
+    MCS_WALK_RUNS(at, copy->sizes) {
+        MCS_WALK_RUN(at, copy->sizes) {
+            mcs_move_from(copy->input.operand.is_constant, copy->output.operand.type, output,
+                          MCS_WALK_INDEX(at, copy->output), input, MCS_WALK_INDEX(at, copy->input));
+        }
     }
 }
 

@@ -9,10 +9,10 @@
 /* 1/f in Q0.31 for f in [1, 2), given f/2 in Q0.31. */
 MCS_SHARED int32_t mcs_invert(int32_t half) {
     /* Newton's method in Q2.29, from the line 48/17 - 32/17 x. */
-    int32_t estimate = INT32_C(1515870810) + mcs_multiply_q31(half, -INT32_C(1010580540));
+    int32_t estimate = INT32_C(1515870810) + mcs_multiply_fraction(-INT32_C(1010580540), half);
     for (int step = 0; step < 3; ++step) {
-        const int32_t error = (INT32_C(1) << 29) - mcs_multiply_q31(half, estimate);
-        estimate += mcs_shift_left_saturated(mcs_multiply_q31(estimate, error), 2);
+        const int32_t error = (INT32_C(1) << 29) - mcs_multiply_fraction(estimate, half);
+        estimate += mcs_shift_left_saturated(mcs_multiply_fraction(error, estimate), 2);
     }
     return mcs_shift_left_saturated(estimate, 1);
 }
@@ -77,14 +77,14 @@ MCS_SHARED int32_t mcs_logarithm(int32_t x) {
 
 /* The logistic function or tanh, from x * 3 * 2^12 to Q0.15. `table` holds the logistic function
  * in Q0.16 at 256 steps of 1/24; tanh x is 2 * logistic(2x) - 1. */
-MCS_SHARED int32_t mcs_sigmoid16(mcs_source_t table, int32_t position, bool is_tanh) {
+MCS_INLINE int32_t mcs_sigmoid16(mcs_source_t table, int32_t position, bool is_tanh) {
     const int32_t bits = is_tanh ? 8 : 9;
     const uint32_t magnitude = position < 0 ? 0U - (uint32_t)position : (uint32_t)position;
     const mcs_index_t index = (mcs_index_t)(magnitude >> bits);
     int32_t curve = is_tanh ? INT32_C(0xFFFF00) : INT32_C(0x1FFFC00);
     if (index < 255) {
-        const int32_t low = MCS_READ(uint16_t, table, index);
-        const int32_t rise = MCS_READ(uint16_t, table, index + 1) - low;
+        const int32_t low = MCS_READ_CONSTANT(uint16_t, table, index);
+        const int32_t rise = MCS_READ_CONSTANT(uint16_t, table, index + 1) - low;
         curve = (low << bits) + rise * (int32_t)(magnitude & ((1U << bits) - 1));
     }
     if (position < 0) {
@@ -93,11 +93,21 @@ MCS_SHARED int32_t mcs_sigmoid16(mcs_source_t table, int32_t position, bool is_t
     return is_tanh ? ((curve + 128) >> 8) - 32768 : (curve + 512) >> 10;
 }
 
+MCS_SHARED int32_t mcs_logistic16(mcs_source_t table, int32_t position) {
+    return mcs_sigmoid16(table, position, false);
+}
+
+MCS_SHARED int32_t mcs_tanh16(mcs_source_t table, int32_t position) {
+    return mcs_sigmoid16(table, position, true);
+}
+
 /* Reads between 513 samples that span the int16 range. */
-MCS_SHARED int32_t mcs_interpolate(mcs_source_t table, int32_t value) {
+MCS_INLINE int32_t mcs_interpolate(mcs_source_t table, int32_t value) {
     const int32_t place = mcs_limit(value, INT16_MIN, INT16_MAX) + 32768;
-    const int32_t low = MCS_READ(int16_t, table, place >> 7);
-    return low + (((MCS_READ(int16_t, table, (place >> 7) + 1) - low) * (place & 127) + 64) >> 7);
+    const int32_t low = MCS_READ_CONSTANT(int16_t, table, place >> 7);
+    return low +
+           (((MCS_READ_CONSTANT(int16_t, table, (place >> 7) + 1) - low) * (place & 127) + 64) >>
+            7);
 }
 
 MCS_INLINE float mcs_logistic(float x) {

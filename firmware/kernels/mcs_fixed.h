@@ -5,6 +5,8 @@
 
 #include "mcs_memory.h"
 
+#define MCS_HALF_Q31 (INT32_C(1) << 30)
+
 /* The real factor multiplier * 2^(shift - 31). */
 typedef struct {
     int32_t multiplier;
@@ -27,6 +29,23 @@ MCS_INLINE int32_t mcs_shift_left(int32_t value, int32_t bits) {
 }
 
 MCS_INLINE int32_t mcs_limit(int32_t value, int32_t low, int32_t high) {
+#if MCS_HAS_DSP /* Compilers seldom find these instructions in a loop. */
+    if (MCS_IS_KNOWN(value >= low) && MCS_IS_KNOWN(value <= high)) {
+        return value;
+    }
+    if (MCS_IS_KNOWN(low == INT8_MIN && high == INT8_MAX)) {
+        __asm__("ssat %0, #8, %1" : "=r"(value) : "r"(value));
+        return value;
+    }
+    if (MCS_IS_KNOWN(low == INT16_MIN && high == INT16_MAX)) {
+        __asm__("ssat %0, #16, %1" : "=r"(value) : "r"(value));
+        return value;
+    }
+    if (MCS_IS_KNOWN(low == 0 && high >= 0 && high <= INT16_MAX)) {
+        __asm__("usat %0, #15, %1" : "=r"(value) : "r"(value));
+        return high < INT16_MAX && value > high ? high : value;
+    }
+#endif
     return value < low ? low : value > high ? high : value;
 }
 
@@ -76,6 +95,26 @@ MCS_INLINE int32_t mcs_multiply_q31(int32_t left, int32_t right) {
     return (int32_t)((mcs_multiply_q30_in_halves(left, right) + 1) >> 1);
 }
 
+/* The same for a `fraction` that is not negative. Doubled, it puts the result in the product's high
+ * word. If it then reads as 2^32 less, the value is added back. */
+MCS_INLINE int32_t mcs_multiply_fraction(int32_t value, int32_t fraction) {
+    if (MCS_IS_KNOWN(fraction == MCS_HALF_Q31)) {
+        return value - (value >> 1);
+    }
+    if (!MCS_HAS_LONG_MULTIPLY) {
+        return mcs_multiply_q31(value, fraction);
+    }
+    const int32_t doubled = mcs_shift_left(fraction, 1);
+    int32_t result = value & (doubled >> 31);
+#if MCS_HAS_DSP
+    __asm__("smmlar %0, %1, %2, %3" : "=r"(result) : "r"(value), "r"(doubled), "r"(result));
+    return result;
+#else
+    const int64_t product = (int64_t)value * doubled;
+    return result + (int32_t)(product >> 32) + (int32_t)((uint32_t)product >> 31);
+#endif
+}
+
 /* value / 2^bits for 0 to 31 bits, with halves rounded away from zero. */
 MCS_INLINE int32_t mcs_shift_right_rounded(int32_t value, int32_t bits) {
     if (bits == 0) {
@@ -94,9 +133,10 @@ MCS_INLINE int32_t mcs_shift_left_saturated(int32_t value, int32_t bits) {
 /* Rounds twice: after the multiply and in the shift. */
 MCS_INLINE int32_t mcs_scale(int32_t value, mcs_scaling_t scaling) {
     if (scaling.shift > 0) {
-        return mcs_multiply_q31(mcs_shift_left(value, scaling.shift), scaling.multiplier);
+        return mcs_multiply_fraction(mcs_shift_left(value, scaling.shift), scaling.multiplier);
     }
-    return mcs_shift_right_rounded(mcs_multiply_q31(value, scaling.multiplier), -scaling.shift);
+    return mcs_shift_right_rounded(mcs_multiply_fraction(value, scaling.multiplier),
+                                   -scaling.shift);
 }
 
 /* Scales a 48-bit sum by the multiplier's top 16 bits, rounding once. */
@@ -116,6 +156,9 @@ MCS_INLINE int32_t mcs_divide_rounded(int32_t total, int32_t count) {
 
 /* Position of the highest set bit; 0 for 0. */
 MCS_INLINE int32_t mcs_top_bit(uint32_t value) {
+#if defined(__GNUC__) && defined(__ARM_FEATURE_CLZ) && defined(__thumb2__)
+    return 31 - __builtin_clz(value | 1);
+#else
     int32_t position = 0;
     for (int32_t step = 16; step > 0; step /= 2) {
         if (value >> step) {
@@ -124,6 +167,7 @@ MCS_INLINE int32_t mcs_top_bit(uint32_t value) {
         }
     }
     return position;
+#endif
 }
 
 #endif

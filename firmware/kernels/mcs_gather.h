@@ -6,8 +6,7 @@
 #include "mcs_memory.h"
 
 typedef struct {
-    mcs_operand_t table, output;
-    mcs_type_t index_type;
+    mcs_operand_t table, indices, output;
     mcs_index_t outer, choices, picks, inner;
 } mcs_gather_t;
 
@@ -17,10 +16,10 @@ MCS_INLINE void mcs_gather_row(const mcs_gather_t *gather, mcs_index_t row, uint
     table += mcs_row_offset(&gather->table, row * gather->choices * gather->inner);
     for (mcs_index_t pick = 0; pick < gather->picks; ++pick) {
         const mcs_index_t choice =
-            mcs_load(gather->index_type, indices, row / gather->outer * gather->picks + pick);
+            mcs_load(&gather->indices, indices, row / gather->outer * gather->picks + pick);
         for (mcs_index_t i = 0; i < gather->inner; ++i) {
-            mcs_move(gather->output.type, output, pick * gather->inner + i, table,
-                     choice * gather->inner + i);
+            mcs_move_from(gather->table.is_constant, gather->output.type, output,
+                          pick * gather->inner + i, table, choice * gather->inner + i);
         }
     }
 }

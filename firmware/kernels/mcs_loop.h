@@ -18,9 +18,10 @@ MCS_INLINE bool mcs_is_due(uint32_t tick, uint32_t delay, uint32_t period, uint3
  * four words: the point, an offset, a count of bytes, and whether the call has another. */
 MCS_SHARED mcs_source_t mcs_trace_rows(mcs_source_t entries, const uint8_t *memory) {
     for (bool has_more = true; has_more; entries += 16) {
-        mcs_trace_bytes((uint16_t)MCS_READ(uint32_t, entries, 0),
-                        memory + MCS_READ(uint32_t, entries, 1), MCS_READ(uint32_t, entries, 2));
-        has_more = MCS_READ(uint32_t, entries, 3) != 0;
+        mcs_trace_bytes((uint16_t)MCS_READ_CONSTANT(uint32_t, entries, 0),
+                        memory + MCS_READ_CONSTANT(uint32_t, entries, 1),
+                        MCS_READ_CONSTANT(uint32_t, entries, 2));
+        has_more = MCS_READ_CONSTANT(uint32_t, entries, 3) != 0;
     }
     return entries;
 }

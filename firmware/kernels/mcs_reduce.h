@@ -21,20 +21,40 @@ typedef struct {
     mcs_clamp_t clamp;
 } mcs_reduce_t;
 
-MCS_INLINE mcs_value_t mcs_reduce_value(const mcs_reduce_t *reduce, mcs_source_t input,
-                                        mcs_index_t first) {
+MCS_INLINE mcs_value_t mcs_reduce_sum(const mcs_reduce_t *reduce, mcs_source_t input,
+                                      mcs_index_t first) {
+    const mcs_index_t *sizes = reduce->reduced_sizes;
+    const int32_t count = sizes[2] * sizes[3] * sizes[4] * sizes[5];
+    mcs_operand_t stored = reduce->input.operand;
+    mcs_value_t sum = {(int32_t)((uint32_t)-stored.zero_point * (uint32_t)count), 0};
+    stored.zero_point = 0;
+    MCS_WALK_RUNS(at, sizes) {
+        MCS_WALK_RUN(at, sizes) {
+            const mcs_value_t value =
+                mcs_fetch(&stored, input, first + MCS_WALK_INDEX(at, reduce->reduced));
+            sum.integer = mcs_add_wrapping(sum.integer, value.integer);
+            sum.real += value.real;
+        }
+    }
+    if (stored.type != MCS_FLOAT32) {
+        sum.integer = mcs_place(mcs_scale(sum.integer, reduce->scaling),
+                                reduce->output.operand.zero_point, &reduce->clamp);
+    } else if (reduce->function == MCS_MEAN) {
+        sum.real /= (float)count;
+    }
+    return sum;
+}
+
+MCS_INLINE mcs_value_t mcs_reduce_largest(const mcs_reduce_t *reduce, mcs_source_t input,
+                                          mcs_index_t first) {
     const mcs_operand_t *source = &reduce->input.operand;
-    const bool adds = reduce->function == MCS_SUM || reduce->function == MCS_MEAN;
     mcs_value_t result = {0, 0};
     int32_t count = 0, best = 0;
     MCS_WALK(at, reduce->reduced_sizes) {
         const mcs_value_t value =
             mcs_fetch(source, input, first + MCS_WALK_INDEX(at, reduce->reduced));
-        if (adds) {
-            result.integer = mcs_add_wrapping(result.integer, value.integer);
-            result.real += value.real;
-        } else if (count == 0 || (source->type == MCS_FLOAT32 ? value.real > result.real
-                                                              : value.integer > result.integer)) {
+        if (count == 0 || (source->type == MCS_FLOAT32 ? value.real > result.real
+                                                       : value.integer > result.integer)) {
             result = value;
             best = count;
         }
@@ -43,21 +63,22 @@ MCS_INLINE mcs_value_t mcs_reduce_value(const mcs_reduce_t *reduce, mcs_source_t
     if (reduce->function == MCS_ARG_MAX) {
         result.integer = best;
     } else if (source->type != MCS_FLOAT32) {
-        const int32_t steps = adds ? mcs_scale(result.integer, reduce->scaling) : result.integer;
-        result.integer = mcs_place(steps, reduce->output.operand.zero_point, &reduce->clamp);
-    } else if (reduce->function == MCS_MEAN) {
-        result.real /= (float)count;
+        result.integer =
+            mcs_place(result.integer, reduce->output.operand.zero_point, &reduce->clamp);
     }
     return result;
 }
 
 MCS_INLINE void mcs_reduce_row(const mcs_reduce_t *reduce, mcs_index_t row, uint8_t *output,
                                mcs_source_t input) {
+    const bool adds = reduce->function == MCS_SUM || reduce->function == MCS_MEAN;
     output += mcs_walk_row(reduce->sizes, &reduce->output, row);
     input += mcs_walk_row(reduce->sizes, &reduce->input, row);
     MCS_WALK(at, reduce->sizes) {
+        const mcs_index_t first = MCS_WALK_INDEX(at, reduce->input);
         mcs_put(reduce->output.operand.type, output, MCS_WALK_INDEX(at, reduce->output),
-                mcs_reduce_value(reduce, input, MCS_WALK_INDEX(at, reduce->input)));
+                adds ? mcs_reduce_sum(reduce, input, first)
+                     : mcs_reduce_largest(reduce, input, first));
     }
 }
 

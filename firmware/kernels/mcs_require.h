@@ -12,9 +12,10 @@ typedef struct {
 } mcs_require_t;
 
 MCS_INLINE bool mcs_require_row(const mcs_require_t *require, mcs_index_t row, mcs_source_t input) {
+    const mcs_operand_t operand = {require->type, 0, false, false};
     (void)row;
     for (mcs_index_t i = 0; i < require->elements; ++i) {
-        const int64_t value = mcs_load_wide(require->type, input, i);
+        const int64_t value = mcs_load_wide(&operand, input, i);
         if ((value >= require->low && value <= require->high) == require->excludes) {
             return false;
         }

@@ -31,21 +31,21 @@ MCS_INLINE mcs_value_t mcs_fetch(const mcs_operand_t *operand, mcs_source_t valu
                                  mcs_index_t index) {
     mcs_value_t value = {0, 0};
     if (operand->type == MCS_FLOAT32) {
-        value.real = MCS_READ(float, values, index);
+        value.real = mcs_load_real(operand, values, index);
     } else {
-        value.integer = mcs_load(operand->type, values, index) - operand->zero_point;
+        value.integer = mcs_load(operand, values, index) - operand->zero_point;
     }
     return value;
 }
 
 /* Weights are int8 with no zero point, unless the sum is real. */
-MCS_INLINE mcs_value_t mcs_fetch_weight(mcs_type_t sum_type, mcs_source_t weights,
+MCS_INLINE mcs_value_t mcs_fetch_weight(bool is_constant, mcs_type_t sum_type, mcs_source_t weights,
                                         mcs_index_t index) {
     mcs_value_t value = {0, 0};
     if (sum_type == MCS_FLOAT32) {
-        value.real = MCS_READ(float, weights, index);
+        value.real = MCS_READ_FROM(is_constant, float, weights, index);
     } else {
-        value.integer = MCS_READ(int8_t, weights, index);
+        value.integer = MCS_READ_FROM(is_constant, int8_t, weights, index);
     }
     return value;
 }
@@ -75,7 +75,7 @@ MCS_INLINE mcs_sum_t mcs_dot(mcs_type_t sum_type, const mcs_operand_t *operand, 
     mcs_sum_t sum = {0, 0, 0};
     for (mcs_index_t i = 0; i < depth; ++i) {
         mcs_sum_add(&sum, sum_type, mcs_fetch(operand, values, i),
-                    mcs_fetch_weight(sum_type, weights, row * depth + i));
+                    mcs_fetch_weight(true, sum_type, weights, row * depth + i));
     }
     return sum;
 }
@@ -86,20 +86,20 @@ MCS_INLINE mcs_value_t mcs_finish(const mcs_finish_t *finish, mcs_sum_t sum, mcs
                                   mcs_index_t scaling_index) {
     mcs_value_t value = {0, 0};
     if (finish->sum_type == MCS_FLOAT32) {
-        const float bias = finish->has_biases ? MCS_READ(float, biases, channel) : 0;
+        const float bias = finish->has_biases ? MCS_READ_CONSTANT(float, biases, channel) : 0;
         value.real = mcs_limit_real(sum.real + bias, &finish->clamp);
         return value;
     }
     mcs_scaling_t scaling = finish->scaling;
     if (finish->per_channel) {
-        scaling.multiplier = MCS_READ(int32_t, scalings, 2 * scaling_index);
-        scaling.shift = MCS_READ(int32_t, scalings, 2 * scaling_index + 1);
+        scaling.multiplier = MCS_READ_CONSTANT(int32_t, scalings, 2 * scaling_index);
+        scaling.shift = MCS_READ_CONSTANT(int32_t, scalings, 2 * scaling_index + 1);
     }
     if (finish->sum_type == MCS_INT64) {
-        const int64_t bias = finish->has_biases ? MCS_READ(int64_t, biases, channel) : 0;
+        const int64_t bias = finish->has_biases ? MCS_READ_CONSTANT(int64_t, biases, channel) : 0;
         value.integer = mcs_scale_wide((int64_t)((uint64_t)sum.wide + (uint64_t)bias), scaling);
     } else {
-        const int32_t bias = finish->has_biases ? MCS_READ(int32_t, biases, channel) : 0;
+        const int32_t bias = finish->has_biases ? MCS_READ_CONSTANT(int32_t, biases, channel) : 0;
         value.integer = mcs_scale(mcs_add_wrapping(sum.narrow, bias), scaling);
     }
     value.integer = mcs_place(value.integer, finish->zero_point, &finish->clamp);

@@ -76,16 +76,20 @@ MCS_INLINE float mcs_unary_real(const mcs_unary_t *unary, float x) {
 
 MCS_INLINE int32_t mcs_unary_integer(const mcs_unary_t *unary, int32_t stored, mcs_source_t table) {
     if (unary->function == MCS_LOOKUP) {
-        return mcs_load(unary->output.operand.type, table, (uint8_t)stored);
+        return mcs_load_from(true, unary->output.operand.type, table, (uint8_t)stored);
     }
     if (unary->function == MCS_LOGISTIC16 || unary->function == MCS_TANH16) {
         const int32_t half = (int32_t)(UINT32_C(1) << unary->above.shift >> 1);
         const int32_t position = (stored * unary->above.multiplier + half) >> unary->above.shift;
-        return mcs_sigmoid16(table, position, unary->function == MCS_TANH16);
+        return unary->function == MCS_TANH16 ? mcs_tanh16(table, position)
+                                             : mcs_logistic16(table, position);
     }
     int32_t x = (int32_t)((uint32_t)stored - (uint32_t)unary->input.operand.zero_point);
     x = unary->function == MCS_RESCALE_MAGNITUDE && x < 0 ? -x : x;
-    const int32_t scaled = x >= 0 ? mcs_scale(x, unary->above) : mcs_scale(x, unary->below);
+    const bool has_one_slope = unary->above.multiplier == unary->below.multiplier &&
+                               unary->above.shift == unary->below.shift;
+    const int32_t scaled =
+        has_one_slope || x >= 0 ? mcs_scale(x, unary->above) : mcs_scale(x, unary->below);
     return mcs_place(x < 0 && unary->negates_below ? -scaled : scaled,
                      unary->output.operand.zero_point, &unary->clamp);
 }
@@ -99,7 +103,7 @@ MCS_INLINE void mcs_unary_value(const mcs_unary_t *unary, uint8_t *output, mcs_i
                                 mcs_source_t input, mcs_index_t from, mcs_source_t table) {
     const mcs_operand_t *source = &unary->input.operand, *result = &unary->output.operand;
     if (source->type == MCS_FLOAT32) {
-        const float x = MCS_READ(float, input, from);
+        const float x = mcs_load_real(source, input, from);
         if (result->type == MCS_FLOAT32) {
             MCS_WRITE(float, output, to) =
                 unary->function == MCS_CAST ? x : mcs_unary_real(unary, x);
@@ -114,15 +118,15 @@ MCS_INLINE void mcs_unary_value(const mcs_unary_t *unary, uint8_t *output, mcs_i
         }
         return;
     }
-    const int32_t stored = mcs_load(source->type, input, from);
+    const int32_t stored = mcs_load(source, input, from);
     if (unary->function == MCS_DEQUANTIZE) {
         MCS_WRITE(float, output, to) = (float)(stored - source->zero_point) * unary->factor;
     } else if (unary->function != MCS_CAST) {
         mcs_store(result->type, output, to, mcs_unary_integer(unary, stored, table));
     } else if (result->type == MCS_FLOAT32) {
-        MCS_WRITE(float, output, to) = (float)mcs_load_wide(source->type, input, from);
+        MCS_WRITE(float, output, to) = (float)mcs_load_wide(source, input, from);
     } else if (result->type == MCS_INT64) {
-        MCS_WRITE(int64_t, output, to) = mcs_load_wide(source->type, input, from);
+        MCS_WRITE(int64_t, output, to) = mcs_load_wide(source, input, from);
     } else {
         mcs_store(result->type, output, to, stored);
     }
@@ -132,9 +136,11 @@ MCS_INLINE void mcs_unary_row(const mcs_unary_t *unary, mcs_index_t row, uint8_t
                               mcs_source_t input, mcs_source_t table) {
     output += mcs_walk_row(unary->sizes, &unary->output, row);
     input += mcs_walk_row(unary->sizes, &unary->input, row);
-    MCS_WALK(at, unary->sizes) {
-        mcs_unary_value(unary, output, MCS_WALK_INDEX(at, unary->output), input,
-                        MCS_WALK_INDEX(at, unary->input), table);
+    MCS_WALK_RUNS(at, unary->sizes) {
+        MCS_WALK_RUN(at, unary->sizes) {
+            mcs_unary_value(unary, output, MCS_WALK_INDEX(at, unary->output), input,
+                            MCS_WALK_INDEX(at, unary->input), table);
+        }
     }
 }
 

@@ -32,19 +32,19 @@ def kernels(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("board", "place"),
+    ("board", "place", "are_own"),
     [
-        ("pico", "qemu-m0"),
-        ("teensy41", "qemu-m7"),
-        ("esp32dev", "host"),
-        ("megaatmega2560", "host"),
+        ("pico", "qemu-m0", True),
+        ("teensy41", "qemu-m7", True),
+        ("esp32dev", "host", True),
+        ("megaatmega2560", "host", False),
     ],
 )
-def test_it_runs_with_its_own_kernels_where_they_can(board, place, tmp_path):
+def test_it_runs_with_its_own_kernels_where_they_can(board, place, are_own, tmp_path):
     require_boards(place)
     model = residual_network().save(tmp_path)
     (run,) = mcusplit.generate(model, [board], tmp_path / "out", form="arduino").runs
-    assert (run.board, run.has_own_kernels, run.reference) == (place, True, "tflite-micro")
+    assert (run.board, run.has_own_kernels, run.reference) == (place, are_own, "tflite-micro")
 
 
 @pytest.mark.sweep
@@ -81,7 +81,9 @@ def test_wrong_code_is_not_handed_over(board, fault, said, kernels, tmp_path):
     net, out = Builder(), tmp_path / "out"
     x = net.input(1, 5, 3)
     net.layer("REDUCE_MAX", [x, net.constant([2])], net.like(x, (1, 5)), "ReducerOptions")
-    replace_in_file(kernels / "mcs_reduce.h", "first + MCS_WALK", f"{fault} 1 + MCS_WALK")
+    replace_in_file(
+        kernels / "mcs_reduce.h", "source, input, first +", f"source, input, {fault} 1 +"
+    )
     with pytest.raises(mcusplit.ConversionError, match=said):
         mcusplit.generate(net.save(tmp_path), [board], out, form="c")
     assert not out.exists()

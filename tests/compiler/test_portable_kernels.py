@@ -15,6 +15,15 @@ def test_kernels_equal_the_wheel_under_sanitizers(sweep, tmp_path):
     assert_firmware_is_right(net.save(tmp_path), [SANITIZED_HOST], tmp_path)
 
 
+def test_sums_side_by_side_survive_the_optimiser(tmp_path):
+    """Sanitizers turn off the vectoriser that got these wrong."""
+    net = Builder()
+    for channels, side in ((4, 4), (2, 8), (4, 8), (8, 4)):
+        net.pool("AVERAGE_POOL_2D", net.input(1, side, side, channels), (side, side))
+        net.conv(net.input(1, 2, 2, 4 * side), channels, kernel=(1, 1))
+    assert_firmware_is_right(net.save(tmp_path), ["host"], tmp_path)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ["ad01", "kws", "resnet"])
 def test_real_models_cut_after_every_layer(name, tmp_path):

@@ -152,7 +152,7 @@ def test_best_widens_only_the_layers_that_need_it(tmp_path):
     types = types_of(path)
     assert (types[0], types[-1], INT16 in types) == (INT8, INT8, True)
     assert "int16 activations in" in report.remedies[0]
-    assert report.cost.milliseconds[0] > report.cost.milliseconds[1] > 0
+    assert report.cost.arena_bytes[0] > report.cost.arena_bytes[1] > 0
     assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path)
 
 

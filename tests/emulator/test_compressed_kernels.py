@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 import mcusplit
@@ -7,6 +9,12 @@ from support.compression import awkward_layers, clustered_network, write_spec
 from support.environment import SANITIZED_HOST, require_boards, shared_model
 
 pytestmark = pytest.mark.usefixtures("wheel")
+PACKED = "packed"
+
+
+def packed_host(folder):
+    (folder / "packed.toml").write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
+    return str(folder / "packed.toml")
 
 
 def calls(folder):
@@ -19,11 +27,16 @@ def calls(folder):
 @pytest.mark.parametrize(
     ("board", "dtype", "bits"),
     [("qemu-m4", INT8, bits) for bits in range(1, 7)]
+    + [
+        (board, INT8, bits)
+        for board in ("qemu-m0", "qemu-rv32", PACKED)
+        for bits in (1, 2, 3, 4, 6)
+    ]
     + [(SANITIZED_HOST, INT8, bits) for bits in (1, 3, 4)]
     + [(SANITIZED_HOST, FLOAT32, 7), ("qemu-m4", INT16, 5), ("simavr-mega", INT8, 3)],
 )
 def test_kernels_equal_the_wheel_on_the_expanded_model(board, dtype, bits, tmp_path):
-    net = awkward_layers(dtype, bits)
+    net, board = awkward_layers(dtype, bits), packed_host(tmp_path) if board == PACKED else board
     if board == "simavr-mega":
         require_boards(board)
         net = clustered_network(200)
@@ -32,7 +45,7 @@ def test_kernels_equal_the_wheel_on_the_expanded_model(board, dtype, bits, tmp_p
 
 
 @pytest.mark.parametrize("format", ["decode", "metadata"])
-@pytest.mark.parametrize("board", ["qemu-m4", SANITIZED_HOST])
+@pytest.mark.parametrize("board", ["qemu-m4", "qemu-m0", "qemu-xtensa", SANITIZED_HOST])
 def test_a_compressed_file_stays_compressed_with_a_table_for_each_filter(board, format, tmp_path):
     net = clustered_network()
     model, small = net.save(tmp_path), tmp_path / "small.tflite"

@@ -45,4 +45,4 @@ def test_a_mega_reads_weights_beyond_64_kib_and_arrays_beyond_32(widths, tmp_pat
     assert device.instructions is None
     assert device.microseconds > 80_000 / 16  # A product takes at least a cycle.
     symbols = subprocess.check_output(["avr-nm", "-n", device.elf], text=True)
-    assert symbols.index("__ctors_end") < symbols.index("_weights_")
+    assert symbols.index("__ctors_end") < symbols.index("_stream_")

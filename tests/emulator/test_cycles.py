@@ -37,6 +37,8 @@ mcs_server_run:
 .balign 128
 constants: .word 0
 .space 4096
+.section .like_debugging, "x"  @ Its marks of code and data have addresses from 0 too.
+.rept 100; nop; .word 0; .endr
 """
 ENABLE_FLOATS = "ldr r4, =0xE000ED88; mov r5, #0xF00000; str r5, [r4]; isb"
 

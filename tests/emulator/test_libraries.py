@@ -212,7 +212,7 @@ def test_kernels_are_as_fast_in_a_project_built_for_size(tmp_path):
     out = tmp_path / "out"
     usual = mcusplit.run(shared_model("kws"), [board], out, samples=1).devices[0].instructions
     ratios = []
-    for old, new in (("-O2", "-Os"), ("-Os", "-Os -DMCS_KEEP_OPTIMIZATION")):
+    for old, new in (("-O2", "-Os"), ("-Os", "-Og -DMCS_KEEP_OPTIMIZATION")):
         replace_in_file(out / "platformio.ini", old, new)
         mcusplit.build(out)
         result = mcusplit.verify(out, samples=1)

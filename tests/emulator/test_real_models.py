@@ -42,10 +42,10 @@ def test_a_model_is_exact_and_no_figure_has_worsened(row, tmp_path):
 @pytest.mark.parametrize(
     ("board", "least"),
     [
-        ("qemu-m4", 1.8),
-        ("nucleo_l4r5zi", 1.5),
-        ("qemu-m0", 2.5),
-        ("pico", 2.0),
+        ("qemu-m4", 2.2),
+        ("nucleo_l4r5zi", 1.95),
+        ("qemu-m0", 2.6),
+        ("pico", 2.25),
         ("qemu-m55", 1.6),
         ("qemu-rv32", 3.5),
     ],

@@ -1,13 +1,16 @@
 """The tuned kernels at the edges of their tiles, on each core."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from support import cases
+import mcusplit
+from support import cases, tile_cases
 from support.builder import Builder
 from support.checks import assert_firmware_is_right
 from support.environment import SANITIZED_HOST, require_boards
+from support.wide_cases import WIDE_SWEEPS
 
 pytestmark = pytest.mark.usefixtures("wheel")
 TUNED = (
@@ -45,8 +48,59 @@ def test_kernels_equal_the_wheel_in_qemu(board, seed, share, tmp_path):
     assert SIGNS[board] in source.read_text()
 
 
+def kernels_in(folder):
+    (source,) = folder.glob("project/src/*/net_model.c")
+    return set(re.findall(r"mcs_(\w+)_row\(&layer", source.read_text()))
+
+
+@pytest.mark.sweep(per="board")
+@pytest.mark.parametrize("optimize", ["speed", "ram", "fastest"])
+@pytest.mark.parametrize("board", ["qemu-m4", "qemu-m0"])
+def test_each_shape_of_tile_equals_the_wheel(board, optimize, tmp_path):
+    require_boards(board)
+    path = swept(tile_cases.TILE_SWEEPS, len(optimize), tmp_path)
+    assert_firmware_is_right(path, [board], tmp_path, samples=5, optimize=optimize)
+    own = {"sliding_dsp", "transposed_dsp"} if board == "qemu-m4" else {"transposed_packed"}
+    assert kernels_in(tmp_path) >= {"unary", *own}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("seed", range(3))
+def test_winograd_equals_the_wheel(seed, tmp_path):
+    path = swept([tile_cases.square_filters], seed, tmp_path)
+    assert_firmware_is_right(path, ["qemu-m4"], tmp_path, samples=5, optimize="fastest")
+    assert "winograd_dsp" in kernels_in(tmp_path)
+
+
+def test_filters_that_overflow_the_cache_go_in_passes(tmp_path):
+    path = swept([tile_cases.large_filters], 0, tmp_path)
+    assert_firmware_is_right(path, ["pico"], tmp_path, samples=3, emulate=True)
+    assert kernels_in(tmp_path) == {"conv_packed_passes"}
+
+
+@pytest.mark.sweep(keep=2)
+@pytest.mark.parametrize("share", range(2))
+@pytest.mark.parametrize("board", ["qemu-m4", "qemu-m55"])
+def test_int16_lstm_and_matrix_kernels_equal_the_wheel(board, share, tmp_path):
+    path = swept(WIDE_SWEEPS[share::2], len(board), tmp_path)
+    assert_firmware_is_right(path, [board], tmp_path, samples=5, state="keep")
+    assert kernels_in(tmp_path) >= {"conv_wide", ("lstm_wide", "matmul_wide")[share]}
+
+
+@pytest.mark.sweep
+@pytest.mark.parametrize("sweep", [*TUNED[:3], *TUNED[4:6], tile_cases.transposed_convolutions])
+def test_the_avr_kernel_equals_the_wheel(sweep, tmp_path):
+    require_boards("simavr-mega")
+    path = swept([sweep], 2, tmp_path)
+    cuts = [cut.after for cut in mcusplit.analyze(path).cuts][1::2]
+    assert_firmware_is_right(path, ["simavr-mega"], tmp_path, samples=4, split_at=cuts)
+    assert "conv_avr" in kernels_in(tmp_path)
+
+
 def test_the_packed_kernels_stay_in_bounds_under_sanitizers(tmp_path):
     board = tmp_path / "packed.toml"
     board.write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
-    path = swept([cases.wide_tiles, cases.extreme_weights], 9, tmp_path)
+    path = swept(
+        [cases.wide_tiles, cases.extreme_weights, tile_cases.transposed_convolutions], 9, tmp_path
+    )
     assert_firmware_is_right(path, [str(board)], tmp_path, samples=3)

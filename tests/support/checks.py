@@ -60,7 +60,9 @@ def assert_prediction_holds(path, board, device, **options):
     for predicted, real in () if device.twin else sizes:
         assert real <= predicted <= real + max(0.03 * real, 2048)
     if instructions := device.instructions or device.twin_instructions:
-        assert abs(estimate.instructions - instructions) <= 0.15 * instructions
+        assert abs(estimate.instructions - instructions) <= 0.05 * instructions
+    if device.cycles:
+        assert abs(estimate.cycles - device.cycles) <= 0.05 * device.cycles
 
 
 def assert_runs_whole_and_split(path, folder, reference="tflite-micro", **options):

@@ -38,6 +38,9 @@ def awkward_layers(dtype, seed=0):
     ):
         net.conv(net.input(1, 5, 7, depth), channels, **options)
     net.dense(net.input(1, 301), 11)
+    net.dense(net.input(1, 38), 24, RELU, per_channel=False)
+    net.conv(net.input(1, 2, 4, 101), 13, kernel=(2, 2))
+    net.conv(net.input(1, 4, 1, 70), 6, kernel=(4, 1), padding=VALID)
     net.dense(net.input(3, 64), 40, per_channel=False)
     return net
 

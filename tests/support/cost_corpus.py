@@ -4,11 +4,16 @@ import functools
 from itertools import islice
 from typing import NamedTuple
 
-import numpy as np
-
 from mcusplit.base.progress import no_progress
 from mcusplit.model.compression import Compressing, Target, compress_weights
 from support.builder import NONE, RELU, RELU6, SAME, VALID, Builder
+from support.cost_networks import (
+    image_network,
+    sequence_network,
+    start_at_lowest,
+    transposed_conv,
+    with_usual_zero_points,
+)
 from support.random_graphs import TYPES, operators_for, sweep
 
 LAYERS_PER_BUILD = 24
@@ -87,7 +92,9 @@ class Sample(NamedTuple):
     per_layer: bool
     """Whether every layer is a group, so that each is timed."""
     bits: int | None = None
-    is_fused: bool = False
+    optimize: str = "speed"
+    is_traced: bool = False
+    """Whether a trace build times its layers, so that no large tensor crosses the link."""
 
 
 def corpus():
@@ -96,7 +103,50 @@ def corpus():
         yield Sample(common_layers(seed, TYPES[0]), True, bits)
     yield Sample(common_layers(60, TYPES[1]), True, 4)
     yield from (Sample(wide_layers(seed), True) for seed in range(90, 93))
-    yield from (Sample(net, False, bits, True) for net, bits in fused_corpus())
+    yield from (Sample(net, False, bits, "ram") for net, bits in fused_corpus())
+    yield from (Sample(net, False, bits, is_traced=True) for net, bits in large_corpus())
+    yield from rare_corpus()
+    yield from (Sample(image_network(x), False, None, "fastest", True) for x in range(170, 173))
+    yield from (
+        Sample(wide_layers(seed), True, bits)
+        for seed, bits in ((93, 4), (94, 3), (95, 6), (96, 2), (97, 1))
+    )
+
+
+def rare_corpus():
+    """For the kernels that the networks reach too seldom."""
+    yield from (Sample(transposed_layers(seed), True) for seed in (180, 181))
+    yield from (Sample(square_filters(seed), True, None, "fastest") for seed in (185, 186))
+
+
+def transposed_layers(seed):
+    net = Builder(seed)
+    for _ in range(LAYERS_PER_BUILD // 2):
+        source = net.input(1, net.pick(2, 3, 5), net.pick(2, 3, 4, 7, 8), net.pick(3, 8, 16, 32))
+        kernel = net.pick((2, 2), (3, 3), (3, 3), (4, 4))
+        transposed_conv(net, source, net.pick(3, 8, 16), kernel, net.pick(NONE, RELU))
+    return with_usual_zero_points(net)
+
+
+def square_filters(seed):
+    net = Builder(seed)
+    for _ in range(LAYERS_PER_BUILD // 2):
+        source = net.input(1, net.pick(4, 5, 8), net.pick(4, 6, 7, 8, 12), net.pick(8, 16, 24, 32))
+        activation, padding = net.pick(NONE, RELU, RELU), net.pick(SAME, SAME, VALID)
+        net.conv(source, net.pick(8, 16, 24), activation=activation, padding=padding)
+    return with_usual_zero_points(net)
+
+
+def large_corpus():
+    """With the bits to compress each to."""
+    int8, float32, int16 = TYPES
+    yield from ((image_network(seed), None) for seed in range(100, 116))
+    yield from ((image_network(seed), bits) for seed, bits in enumerate((4, 4, 4, 3), 120))
+    yield from ((image_network(seed, int16), None) for seed in range(130, 134))
+    yield from ((image_network(seed, float32, 4), None) for seed in range(140, 142))
+    types = (int8, int8, int8, int8, int8, int16, int16, float32, float32)
+    yield from ((sequence_network(seed, dtype), None) for seed, dtype in enumerate(types, 150))
+    yield sequence_network(160), 4
 
 
 def short_corpus():
@@ -105,8 +155,13 @@ def short_corpus():
     yield from (
         Sample(common_layers(seed, TYPES[0]), True, bits) for seed, bits in ((50, 4), (55, 3))
     )
-    yield Sample(wide_layers(90), True)
-    yield from (Sample(net, False, bits, True) for net, bits in islice(fused_corpus(), 1, 3))
+    yield from (Sample(wide_layers(90), True, bits) for bits in (None, 4))
+    yield from rare_corpus()
+    yield from (Sample(common_layers(seed, TYPES[2]), True) for seed in (21, 22))
+    for dtype in (TYPES[0], TYPES[2]):
+        yield Sample(sequence_network(150, dtype), False, is_traced=True)
+    yield from (Sample(image_network(seed), False, is_traced=True) for seed in range(100, 103))
+    yield from (Sample(net, False, bits, "ram") for net, bits in islice(fused_corpus(), 1, 3))
 
 
 def compressed(graph, bits):
@@ -127,7 +182,8 @@ def probe_graphs():
         "BATCH_MATMUL",
     ):
         sweep(net, name, 2)
-    return net.graph(), common_layers(0, TYPES[0]).graph(), compressed(wide_layers(90).graph(), 4)
+    nets = (net, common_layers(0, TYPES[0]), common_layers(1, TYPES[2]), transposed_layers(180))
+    return *(each.graph() for each in nets), compressed(wide_layers(90).graph(), 4)
 
 
 def wide_layers(seed):
@@ -140,15 +196,7 @@ def wide_layers(seed):
         side = net.pick(4, 6, 8)
         source = net.input(1, side, side, net.pick(3, 16, 24, 32, 48, 64))
         net.conv(source, min(channels, 32), stride=net.pick((1, 1), (2, 2)), activation=activation)
-    for layer in (x for x in net.layers if x.options.values["fused_activation_function"]):
-        start_at_lowest(layer.outputs[0])
-    return net
-
-
-def start_at_lowest(tensor):
-    """As converters quantise what a ReLU gives."""
-    tensor.quantization.zero_points.flags.writeable = True
-    tensor.quantization.zero_points[:] = -128 if tensor.dtype == np.int8 else 0
+    return with_usual_zero_points(net)
 
 
 def fused_corpus():
@@ -166,6 +214,7 @@ def fused_corpus():
 def plain_corpus():
     yield from ((common_layers(seed, TYPES[0]), True) for seed in range(18))
     yield from ((common_layers(seed, TYPES[1]), True) for seed in range(18, 21))
+    yield from ((common_layers(seed, TYPES[2]), True) for seed in range(21, 24))
     yield from ((common_network(seed), False) for seed in range(30, 40))
     for dtype in TYPES:
         for share in range(4):

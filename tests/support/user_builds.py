@@ -9,14 +9,16 @@ import numpy as np
 import mcusplit
 from mcusplit.base import resources
 from mcusplit.compiler.rendering.c_syntax import c_values
-from mcusplit.ir.graph import FLOAT32, INT8
+from mcusplit.ir.graph import FLOAT32, INT8, INT16
 from mcusplit.model.frontends import load_model
 from mcusplit.model.samples import seeded_samples
 from mcusplit.target.board import load_board
 from support.builder import RELU, RELU6, Builder, quantization
 from support.checks import judged_values
 from support.compression import few_values, write_spec
+from support.cost_networks import transposed_conv
 from support.environment import CHECKOUT
+from support.wide_cases import matrix_product
 
 GCC = "arm-none-eabi-gcc"
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -36,6 +38,11 @@ def whole_layers():
     wide = net.depthwise(net.input(1, 4, 5, 20), activation=RELU6)
     net.pool("MAX_POOL_2D", net.add(wide, net.input(1, 1, 1, 20)))
     net.pool("AVERAGE_POOL_2D", net.depthwise(net.input(1, 4, 4, 3), 2), (4, 4))
+    net.depthwise(net.conv(net.input(1, 4, 4, 24), 16), kernel=(2, 2))
+    transposed_conv(net, net.input(1, 2, 3, 4), 3, (3, 3))
+    matrix_product(net, (), 3, 5, 4)
+    net.dtype = INT16
+    net.depthwise(net.conv(net.input(1, 3, 5, 3), 4))
     return net
 
 
@@ -54,6 +61,9 @@ def compressed_rows():
     net = Builder(2)
     stem = net.conv(net.input(1, 12, 3, 4), 16, weights=few_values(net, (16, 3, 3, 4), 4))
     net.conv(stem, 3, kernel=(1, 1), weights=few_values(net, (3, 1, 1, 16), 4))
+    net.dense(
+        net.input(1, 41), 6, per_channel=False, weights=few_values(net, (1, 246), 4).reshape(6, 41)
+    )
     return net
 
 
@@ -65,7 +75,7 @@ def write_libraries(board, folder, whole=whole_layers, rows=compressed_rows):
         if name == "rows":
             given = folder / "compressed.tflite"
             mcusplit.compress(path, given, spec=write_spec(net, path, 2))
-        options = {"optimize": "ram"} if name == "rows" else {}
+        options = {"optimize": "ram"} if name == "rows" else {"optimize": "fastest"}
         mcusplit.generate(
             given, [board], folder / name, form="c", verify=False, name=name, **options
         )

@@ -101,7 +101,7 @@ def test_a_model_that_does_not_fit_names_the_floor(command, model):
         command, shared_model("vww"), "--board", "qemu-m4:flash=64K,ram=24K", "--no-prune", status=2
     ).stderr
     assert re.search(
-        r"needs 2\d\d,\d+ bytes of flash and has 65,536, which is 2\d\d,\d+ short; "
+        r"needs 2\d\d,\d+ bytes of flash and has 65,536, which is 19\d,\d+ short; "
         r"layer 26 \(CONV_2D\) sets the floor",
         stderr,
     )

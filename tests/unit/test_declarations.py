@@ -11,7 +11,7 @@ import mcusplit
 from mcusplit.base import resources
 from mcusplit.cli.commands import mcusplit as commands
 from mcusplit.compiler.backends.maker import BACKENDS
-from mcusplit.compiler.costs import load_costs
+from mcusplit.compiler.costs import load_speed
 from mcusplit.compiler.costs.fits import fit_path, load_fit
 from mcusplit.compiler.kernels import family_named
 from mcusplit.compiler.kernels.families import family_names
@@ -33,7 +33,7 @@ def test_each_family_has_a_current_fit_on_every_core_that_may_run_it(name):
         assert fit_path(name, core).exists(), "Run `make costs`."
         fit = load_fit(name, core)
         assert fit.digest == digest, f"The fit on {core} is stale. Run `make costs`."
-        assert fit.kernels.keys() == {kernel.name for kernel in family.kernels}, core
+        assert fit.kernels.keys() == {kernel.fit_name() for kernel in family.kernels}, core
 
 
 def test_a_changed_header_makes_the_fit_stale_and_a_comment_does_not(tmp_path, monkeypatch):
@@ -55,7 +55,7 @@ def test_a_kernel_with_no_fit_is_an_error():
     parameters = inspect.signature(unknown).parameters
     kernel = unknown(**{name: value for name, value in fields.items() if name in parameters})
     with pytest.raises(mcusplit.McusplitError, match="unknown has no fitted cost"):
-        load_costs(load_board("qemu-m4")).instructions(replace(step, kernel=kernel))
+        load_speed(load_board("qemu-m4")).whole(replace(step, kernel=kernel))
 
 
 def test_every_back_end_that_can_be_named_exists():

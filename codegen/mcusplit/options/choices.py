@@ -3,7 +3,7 @@
 from typing import Literal
 
 BackendName = Literal["native", "tflm", "nnom"]
-Optimize = Literal["speed", "ram"]
+Optimize = Literal["speed", "ram", "fastest"]
 Objective = Literal["latency", "throughput", "balance"]
 Wiring = Literal["host", "chain"]
 Quantize = Literal["int8", "best", "int16", "minmax"]

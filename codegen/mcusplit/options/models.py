@@ -148,7 +148,11 @@ class BoardOptions(TypedDict, total=False):
         Option("What runs the model, on boards with no backend= of their own.", "native"),
     ]
     optimize: Annotated[
-        Optimize, Option("The fastest schedule that fits, or the smallest.", "speed")
+        Optimize,
+        Option(
+            "The fastest schedule that fits, or the smallest; fastest also spends flash on speed.",
+            "speed",
+        ),
     ]
     stream_input: Annotated[
         bool, Option("Pull the input row by row, and never hold all of it.", False)

@@ -22,8 +22,8 @@ class ArenaChart:
     """The first and the end column of each stretch that runs row by row."""
 
 
-def arena_chart(device: Device, instructions: Mapping[int, int]) -> ArenaChart | None:
-    """`instructions` are by layer number, and shared evenly among that layer's calls."""
+def arena_chart(device: Device, cycles: Mapping[int, int]) -> ArenaChart | None:
+    """`cycles` are by layer number, and shared evenly among that layer's calls."""
     calls = [
         (group.steps[index].layer.number, alive_bytes, group.steps[index] in looped)
         for group in device.schedules.values()
@@ -33,9 +33,7 @@ def arena_chart(device: Device, instructions: Mapping[int, int]) -> ArenaChart |
     if not calls:
         return None
     counts = Counter(number for number, _, _ in calls)
-    ends = np.cumsum(
-        [max(instructions.get(number, 0), 1) / counts[number] for number, _, _ in calls]
-    )
+    ends = np.cumsum([max(cycles.get(number, 0), 1) / counts[number] for number, _, _ in calls])
     edges = np.concatenate([[0], ends / ends[-1] * COLUMNS]).astype(int).clip(max=COLUMNS - 1)
     heights, is_looped = np.zeros(COLUMNS, np.int64), np.zeros(COLUMNS + 2, bool)
     marks: list[tuple[int, int]] = []

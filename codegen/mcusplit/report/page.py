@@ -104,8 +104,8 @@ def _devices(subject: Subject) -> Iterator[DeviceView]:
     for index, device in placement.devices.items() if placement else ():
         assert placement is not None
         timing, by_number = placement.timing.devices[index], Counter[int]()
-        for layer, count in timing.layers.items():
-            by_number[layer.number] += count
+        for layer, duration in timing.layers.items():
+            by_number[layer.number] += duration.cycles
         result = next((each for each in ran if each.name.startswith(f"device{index}_")), None)
         chart = arena_chart(device, by_number)
         yield DeviceView(index, device, timing, result, chart)

@@ -6,8 +6,10 @@ from support.random_layers.registry import generates
 
 
 @generates("UNIDIRECTIONAL_SEQUENCE_LSTM", ranks=[3])
-def lstm(net, x, operator):
-    time_major, units = net.pick(False, False, True), net.pick(1, 3, 8)
+def lstm(net, x, operator, units=None):
+    time_major, units = (
+        (False, units) if units else (net.pick(False, False, True), net.pick(1, 3, 8))
+    )
     output = net.activation((*x.shape[:2], units))
     state_shape = (x.shape[time_major], units)
     hidden = net.tensor(state_shape, x.dtype, output.quantization, is_state=True)

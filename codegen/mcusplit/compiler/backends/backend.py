@@ -2,14 +2,14 @@
 
 import functools
 from abc import ABC, abstractmethod
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
 from mcusplit.base.errors import InputError
 from mcusplit.compiler.backends.device import Device
-from mcusplit.compiler.costs import Item, load_costs
+from mcusplit.compiler.costs import Duration, Item, load_speed
 from mcusplit.compiler.kernels import Lowering, Step, family_named
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.ops.registry import interpret_each
@@ -53,7 +53,7 @@ class Backend(ABC, Generic[_Device]):
     """For one graph. It does each layer's work once, however many groups are tried."""
 
     slowdown: ClassVar[float] = 1
-    """Its instructions on Cortex-M4, against those of our own kernels."""
+    """Its time on Cortex-M4, against those of our own kernels."""
     fuses: ClassVar[bool] = False
     """Whether it runs layers row by row, and so can stream its input."""
     takes_split_layers: ClassVar[bool] = True
@@ -84,13 +84,22 @@ class Backend(ABC, Generic[_Device]):
         """False if no schedule fits, even with no room for these tensors."""
         return True
 
-    def instructions(self, board: Board, layers: Sequence[Layer]) -> Counter[Layer]:
-        """For one inference."""
+    def remark_on_kernels(self, device: _Device) -> str | None:
+        """Where they are not those that the options ask for."""
+        return None
+
+    def durations(self, board: Board, layers: Sequence[Layer]) -> Mapping[Layer, Duration]:
+        """For one inference, with each layer run whole."""
         known = [layer for layer in layers if layer in self.model.operations]
-        costs, counts = load_costs(board), Counter[Layer]()
+        speed, durations = load_speed(board), defaultdict[Layer, Duration](Duration)
         for layer, step in self.timed_steps(board, known):
-            counts[layer] += round(self.slowdown * costs.instructions(step))
-        return counts
+            durations[layer] += speed.whole(step).times(self.slowdown)
+        return durations
+
+    def device_durations(self, device: _Device) -> Mapping[Layer, Duration]:
+        """As that device runs its layers."""
+        groups = (self.durations(device.board, graph.layers) for graph in device.graphs.values())
+        return {layer: duration for group in groups for layer, duration in group.items()}
 
     def timed_steps(self, board: Board, layers: Sequence[Layer]) -> list[tuple[Layer, Step]]:
         """Those of our own kernels that its time is reckoned by."""

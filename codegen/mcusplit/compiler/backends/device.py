@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from mcusplit.compiler.costs import Item, load_costs
+from mcusplit.compiler.costs import Duration, Item, load_costs
 from mcusplit.compiler.schedule import ARENA_ALIGNMENT_BYTES, Schedule
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.target.board import Board, twin_of
@@ -86,10 +86,14 @@ class Device(ABC):
     def streams_input(self) -> bool:
         return False
 
+    @cached_property
+    def durations(self) -> Mapping[Layer, Duration]:
+        """For one inference."""
+        return self.backend.device_durations(self)
+
     @property
-    def extra_instructions(self) -> int:
-        """What its schedules cost, beyond running each layer whole."""
-        return 0
+    def duration(self) -> Duration:
+        return sum(self.durations.values(), Duration())
 
     def settled(self) -> "Device":
         """With whatever is too slow to find out for every trial."""

@@ -1,6 +1,5 @@
 """Asks each board's back end about one graph."""
 
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -64,8 +63,9 @@ class DeviceMaker:
         can_run = not any(self.problem(board, layer) for layer in layers)
         return self.backend(board).items(board, layers) if can_run else ()
 
-    def instructions(self, board: Board, layers: Sequence[Layer]) -> Counter[Layer]:
-        return self.backend(board).instructions(board, layers)
+    def cycles(self, board: Board, layers: Sequence[Layer]) -> int:
+        """With each layer run whole."""
+        return sum(each.cycles for each in self.backend(board).durations(board, layers).values())
 
     def fused_places(self) -> set[int]:
         """Indices of the layers after which a cut would part layers that run as one."""

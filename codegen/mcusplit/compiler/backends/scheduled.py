@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from mcusplit.compiler.backends.device import Device, Needs
 from mcusplit.compiler.costs import Item, Ledger, load_costs
-from mcusplit.compiler.kernels import Step
+from mcusplit.compiler.kernels import Effort, Step, family_named
 from mcusplit.compiler.schedule import Schedule, check_schedule
 from mcusplit.ir.graph import Layer, Tensor
 from mcusplit.model.simplify import Origin
@@ -18,6 +18,7 @@ class ScheduledDevice(Device):
     groups: Mapping[int, Schedule]
     origins: Mapping[Tensor, Origin] = field(default_factory=dict)
     """Of the tensors that have lost dead channels."""
+    effort: Effort = field(default_factory=Effort)
 
     @property
     def schedules(self) -> Mapping[int, Schedule]:
@@ -48,8 +49,8 @@ class ScheduledDevice(Device):
         return any(group.pull for group in self.groups.values())
 
     @property
-    def extra_instructions(self) -> int:
-        return sum(group.extra_instructions for group in self.groups.values())
+    def has_tuned_kernels(self) -> bool:
+        return family_named(self.board.kernels).fallback is not None
 
     def settled(self) -> "ScheduledDevice":
         for group in self.groups.values():

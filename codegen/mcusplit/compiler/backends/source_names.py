@@ -74,7 +74,7 @@ class SourceNames:
             "state_alignment_bytes": self._device.state_alignment_bytes,
             "keeps_state": keeps_state,
             "routines": self.routines,
-            "assembly": lambda routine: render(f"native/{routine.template}", **asdict(routine)),
+            "assembly": lambda x: x.written or render(f"native/{x.template}", **asdict(x)),
             "initializer": self._initializer,
             "arguments": self._arguments,
             "place": self._place,
@@ -122,7 +122,7 @@ class SourceNames:
             if table := step.row_table(parameter):
                 texts.append(f"MCS_CONSTANT({self._constants[step.row_tables[table]]})")
             elif argument is None:
-                texts.append("MCS_NO_SOURCE")
+                texts.append("MCS_NO_SOURCE" if parameter.role == Role.READS else "NULL")
             elif isinstance(argument, Constant):
                 texts.append(f"MCS_CONSTANT({self._constants[argument]}){onward}")
             else:

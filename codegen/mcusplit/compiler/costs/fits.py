@@ -1,6 +1,7 @@
 """What scripts/fit_costs.py measured: a file in `fitted` for each family of kernels on each core."""
 
 import functools
+import math
 from pathlib import Path
 
 import msgspec
@@ -8,26 +9,48 @@ import msgspec
 from mcusplit.base.errors import InputError, McusplitError
 from mcusplit.base.progress import notice
 from mcusplit.base.records import Record
-from mcusplit.compiler.kernels import Terms
+from mcusplit.compiler.kernels import Kernel, Terms
 
 FITTED = Path(__file__).with_name("fitted")
 
 
-class VariantFit(Record, frozen=True, omit_defaults=True):
+class Rates(Record, frozen=True, omit_defaults=True, kw_only=True):
+    """For each term of a kernel's work. All are empty where it was too quick to time."""
+
+    work: Terms = msgspec.field(default_factory=dict)
+    """Instructions. The others are for the cores that have a timing model."""
+    cycles: Terms = msgspec.field(default_factory=dict)
+    """With no wait states."""
+    code_fetches: Terms = msgspec.field(default_factory=dict)
+    """Bytes that are waited for, behind the caches of one real board, as is the next."""
+    constant_fetches: Terms = msgspec.field(default_factory=dict)
+    """Where the constants do not all fit the cache."""
+
+
+class VariantFit(Rates, frozen=True, omit_defaults=True):
     deviation: float
     """Of its size, as a share."""
     helpers: str = ""
     """The library symbols that it pulls in, with spaces between them."""
-    work: Terms = msgspec.field(default_factory=dict)
-    """Instructions for each term; empty where it was too quick to time."""
 
 
-class KernelFit(Record, frozen=True, omit_defaults=True):
+class KernelFit(Rates, frozen=True, omit_defaults=True):
+    """Its rates are for a variant with none of its own."""
+
     size: Terms
     """Its bytes are e to the sum of those that apply."""
     variants: dict[str, VariantFit]
-    work: Terms = msgspec.field(default_factory=dict)
-    """For a variant with none of its own."""
+
+    def function_bytes(self, kernel: Kernel) -> int:
+        return round(math.exp(sum(self.size.get(fact, 0) for fact in kernel.size_facts())))
+
+    def code_bytes(self, kernel: Kernel) -> int:
+        """With its routines."""
+        return self.function_bytes(kernel) + sum(each.code_bytes for each in kernel.routines)
+
+    def rates(self, kernel: Kernel) -> Rates:
+        own = self.variants.get(kernel.variant)
+        return own if own and own.work else self
 
 
 class InterfaceFit(Record, frozen=True):

@@ -1,4 +1,4 @@
-"""The code size and the instructions of a board's kernels."""
+"""The code size of a board's kernels, and the rates that their time is reckoned by."""
 
 import functools
 import math
@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass
 
 from mcusplit.base.errors import McusplitError
-from mcusplit.compiler.costs.fits import FamilyFit, KernelFit, load_fit
-from mcusplit.compiler.kernels import Function, Kernel, Step, Terms, family_named
+from mcusplit.compiler.costs.fits import FamilyFit, KernelFit, Rates, load_fit
+from mcusplit.compiler.kernels import Function, Kernel, Step, family_named
 from mcusplit.ir.graph import Tensor
 from mcusplit.target.board import Board
 
@@ -15,9 +15,8 @@ from mcusplit.target.board import Board
 SAFETY_DEVIATIONS = 3
 # The corpus has few tensors in a group. With dozens, their accessors take over twice as much each.
 CROWDED_TENSOR_SCALE = 2.5
-# Of a stage in a loop: the code that tests whether it is due, and the work of calling it for a row.
+# The code that tests whether a stage of a loop is due.
 STAGE_BYTES = 32
-ROW_CALL_INSTRUCTIONS = 60
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class CostModel:
         assert interface is not None
         self._interface = interface
         # Every kind of board asks about the same steps.
-        self.instructions = functools.lru_cache(1 << 12)(self._instructions)
+        self.code_bytes = functools.lru_cache(1 << 12)(self._code_bytes)
         self._function_items = functools.lru_cache(1 << 12)(self._items_of_function)
 
     def items(self, step: Step) -> Iterator[Item]:
@@ -86,13 +85,14 @@ class CostModel:
         """The test that a loop makes before it calls the step."""
         return self._with_margin(("loop", step), STAGE_BYTES)
 
-    def loop_overhead(self, step: Step, row_form: Step) -> int:
-        """How many more instructions the step takes, called once for each row of this form."""
-        calls, kernel, more = row_form.rows, row_form.kernel, 0
-        if kernel != step.kernel:
-            more = self.instructions(row_form) - self.instructions(step)
-        more += (calls - 1) * self._weighed(kernel, kernel.work_in_every_call())
-        return max(more, 0) + calls * ROW_CALL_INSTRUCTIONS
+    def rates(self, kernel: Kernel) -> Rates:
+        _, fit = self._fits(kernel)
+        if not (rates := fit.rates(kernel)).work:
+            raise self._unfitted(kernel)
+        return rates
+
+    def _code_bytes(self, kernel: Kernel) -> int:
+        return self._fits(kernel)[1].code_bytes(kernel)
 
     def _with_margin(self, key: Hashable, size: float) -> Item:
         """These errors do not cancel, so each part carries its own margin."""
@@ -101,8 +101,8 @@ class CostModel:
     def _fits(self, kernel: Kernel) -> tuple[FamilyFit, KernelFit]:
         for family in (each for each in self._families if type(kernel) in each.kernels):
             fit = load_fit(family.name, self._core)
-            if kernel.name in fit.kernels:
-                return fit, fit.kernels[kernel.name]
+            if own := fit.kernels.get(kernel.fit_name()):
+                return fit, own
         raise self._unfitted(kernel)
 
     def _unfitted(self, kernel: Kernel) -> McusplitError:
@@ -113,7 +113,7 @@ class CostModel:
     def _items_of_function(self, function: Function) -> list[Item]:
         kernel = function.kernel
         family, fit = self._fits(kernel)
-        size = round(math.exp(sum(fit.size.get(fact, 0) for fact in kernel.size_facts())))
+        size = fit.function_bytes(kernel)
         # A variant that was never built is taken to be as bad as all the others together.
         own = fit.variants.get(kernel.variant)
         alike = [own] if own else fit.variants.values()
@@ -126,18 +126,6 @@ class CostModel:
             flash_bytes = family.helper_flash_bytes.get(symbol, 0)
             items.append(Item(symbol, 0, flash_bytes, 0, family.helper_ram_bytes.get(symbol, 0)))
         return items
-
-    def _instructions(self, step: Step) -> int:
-        return self._weighed(step.kernel, step.kernel.work(step.rows))
-
-    def _weighed(self, kernel: Kernel, terms: Terms) -> int:
-        if not terms:
-            return 0
-        _, fit = self._fits(kernel)
-        own = fit.variants.get(kernel.variant)
-        if not (rates := (own and own.work) or fit.work):
-            raise self._unfitted(kernel)
-        return round(sum(rates.get(name, 0) * count for name, count in terms.items()))
 
 
 _cached_costs = functools.cache(CostModel)

@@ -2,6 +2,7 @@
 
 from mcusplit.compiler.kernels.arguments import Constant, Parameter, Role, Scratch
 from mcusplit.compiler.kernels.declaration import Kernel, Terms
+from mcusplit.compiler.kernels.effort import LEAN, Effort
 from mcusplit.compiler.kernels.families import family_named
 from mcusplit.compiler.kernels.families.portable.movement import pull_step
 from mcusplit.compiler.kernels.family import Family
@@ -11,10 +12,12 @@ from mcusplit.compiler.kernels.step import Alias, Function, Step
 from mcusplit.compiler.kernels.structs import Routine
 
 __all__ = [
+    "LEAN",
     "Access",
     "Action",
     "Alias",
     "Constant",
+    "Effort",
     "Family",
     "Function",
     "Kernel",

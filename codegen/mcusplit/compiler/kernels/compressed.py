@@ -1,21 +1,15 @@
 """What kernels share that expand a few filters at a time from indices and tables."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Generic, Self, TypeVar
+from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels.arguments import Argument
-from mcusplit.compiler.kernels.declaration import Kernel, Terms
-from mcusplit.compiler.kernels.footprints import Footprint
-from mcusplit.compiler.kernels.windows import WindowKernel
+from mcusplit.compiler.kernels.blocks import BlockKernel, Plain
+from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.ir.graph import Array
 from mcusplit.ir.graph.lut import Lut, pack_indices
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.model.compression.clusterer import is_stored_compressed
-
-_Plain = TypeVar("_Plain", bound=WindowKernel)
 
 
 @dataclass(frozen=True)
@@ -31,12 +25,10 @@ class Tables:
 
 
 @dataclass(frozen=True)
-class CompressedKernel(Kernel, Generic[_Plain]):
+class CompressedKernel(BlockKernel[Plain]):
     """It expands the weights of a plain kernel, block by block."""
 
-    conv: _Plain
     lut: Tables
-    blocks: int
 
     def work(self, rows: int) -> Terms:
         return self.conv.work(rows) | self.work_in_every_call()
@@ -45,15 +37,6 @@ class CompressedKernel(Kernel, Generic[_Plain]):
         window = self.conv.window
         weights = window.output_channels * window.sliding.taps * window.input_channels
         return {"expanded" if self.lut.bits == 4 else "expanded_slowly": weights}
-
-    def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
-        return self.conv.footprint(parameter, arguments)
-
-    def with_rows_apart(self, parameter: str) -> Self:
-        return replace(self, conv=self.conv.with_rows_apart(parameter))
-
-    def further_size_facts(self) -> list[str]:
-        return self.conv.further_size_facts()
 
 
 def lut_of(conv: Convolution, bits: int) -> Lut | None:
@@ -71,3 +54,9 @@ def lut_of(conv: Convolution, bits: int) -> Lut | None:
 def packed_indices(parts: list[Array], lut: Lut) -> Array:
     """Each part starts on a byte."""
     return np.frombuffer(b"".join(pack_indices(part, lut.bits_needed) for part in parts), np.uint8)
+
+
+def block_size(channels: int, most: int, multiple: int, handicap: int) -> int:
+    """The last block overlaps the one before it. Starting one costs as `handicap` channels do."""
+    sizes = range(multiple, max(multiple, min(most, channels)) + 1, multiple)
+    return min(sizes, key=lambda size: -(-channels // size) * (size + handicap))

@@ -22,6 +22,10 @@ class Kernel(ABC):
     specialises it for; layers with equal kernels share that code."""
 
     name: ClassVar[str]
+    shares_fit_of: ClassVar[str | None] = None
+    """For a kernel that only some boards of a core use. It is a variant in that one's fit."""
+    has_blocks: ClassVar[bool] = False
+    """Whether mcs_<name>_row takes a block before the row, below the member `blocks`."""
     loading_parameters: ClassVar[tuple[str, ...]] = ()
     """Those of mcs_<name>_load, where the kernel expands its weights block by block."""
     takes_views: ClassVar[bool] = False
@@ -57,6 +61,10 @@ class Kernel(ABC):
     def further_size_facts(self) -> list[str]:
         """Those that depend on several members."""
         return []
+
+    @classmethod
+    def fit_name(cls) -> str:
+        return cls.shares_fit_of or cls.name
 
     @property
     def is_check(self) -> bool:

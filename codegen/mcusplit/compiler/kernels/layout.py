@@ -28,7 +28,7 @@ def tile_starts(count: int, size: int) -> Array:
 
 def filters_of(conv: Convolution) -> Array:
     """[output channel, place in the window]"""
-    return conv.weights.reshape(conv.output_channels, -1).astype(np.int64)
+    return conv.weights.reshape(conv.output_channels, conv.weights[0].size).astype(np.int64)
 
 
 def is_int8_convolution(operation: Operation) -> TypeGuard[Convolution]:

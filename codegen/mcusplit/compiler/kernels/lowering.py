@@ -2,14 +2,16 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mcusplit.compiler.kernels.compressed import lut_of
+from mcusplit.compiler.kernels.effort import USUAL, Allowance, Allowances, Effort
 from mcusplit.compiler.kernels.families import portable
 from mcusplit.compiler.kernels.families.portable import elementwise, movement, pooling, reduction
 from mcusplit.compiler.kernels.family import Family
+from mcusplit.compiler.kernels.layout import is_int8_convolution
 from mcusplit.compiler.kernels.rows import RowForm
 from mcusplit.compiler.kernels.step import Alias, Call, Step
 from mcusplit.compiler.kernels.walk import in_rows
@@ -21,10 +23,15 @@ from mcusplit.ir.ops.padding import Pad
 from mcusplit.ir.ops.pooling import Pool
 from mcusplit.ir.ops.reduction import Reduce
 from mcusplit.ir.ops.view import View
+from mcusplit.ir.ops.window import Axis, Window
 
 Action = Step | Alias
 # Their second input is their weights. A matrix product with a constant is a convolution too.
 TUNED_OPERATORS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
+# Tiles of two, three and four pixels all fill a row of a multiple of this.
+TILE_MULTIPLE = 12
+# The application gets its turn only between rows.
+MAX_JOINED_PRODUCTS = 1 << 19
 
 
 @dataclass(frozen=True)
@@ -38,10 +45,11 @@ class Lowering:
     """Lowers any group of one graph. Each layer's work is done once, however many are tried."""
 
     def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], family: Family) -> None:
+        self._allowances = Allowances(graph)
         self._operations = operations
-        self._families = family.chain
-        self._lowered: dict[Operation, list[Action]] = {}
-        self._origins: dict[Step, Operation] = {}
+        self._families, self._is_tuned = family.chain, family.fallback is not None
+        self._lowered: dict[tuple[Operation, Allowance | None], list[Action]] = {}
+        self._origins: dict[Step, tuple[Operation, Allowance | None]] = {}
         self._row_forms: dict[Step, RowForm | None] = {}
         readers = Counter(
             [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
@@ -57,7 +65,7 @@ class Lowering:
         """The first and last of each set of layers that run as one where no cut parts them."""
         return ((merge.replaced[0], layer) for layer, merge in self._merges.items())
 
-    def actions(self, layers: Sequence[Layer]) -> list[Action]:
+    def actions(self, layers: Sequence[Layer], effort: Effort = USUAL) -> list[Action]:
         members = set(layers)
         merges = {
             x: self._merges[x]
@@ -71,49 +79,79 @@ class Lowering:
                 operation = (
                     merges[layer].convolution if layer in merges else self._operations[layer]
                 )
-                if operation not in self._lowered:
-                    self._lowered[operation] = self._lower(layer, operation)
-                actions += self._lowered[operation]
+                key = operation, self._allowances.of(layer, effort)
+                if key not in self._lowered:
+                    self._lowered[key] = self._lower(layer, *key)
+                actions += self._lowered[key]
         return actions
 
     def row_form(self, step: Step) -> RowForm | None:
         """How the step runs a row at a time among others, if it can."""
         if step not in self._row_forms:
-            in_loop = self._in_loop(step, self._origins.get(step))
+            in_loop = self._in_loop(step, *self._origins.get(step, (None, None)))
             self._row_forms[step] = RowForm.of(in_loop) if in_loop else None
         return self._row_forms[step]
 
-    def _in_loop(self, step: Step, operation: Operation | None) -> Step | None:
+    def _in_loop(
+        self, step: Step, operation: Operation | None, allowance: Allowance | None
+    ) -> Step | None:
         if isinstance(operation, Reduce):
             call = reduction.row_call(operation)
             return call.for_layer(step.layer) if call else None
         if isinstance(operation, Convolution | Pool) and (
-            call := self._window_call(step.layer, operation)
+            call := self._window_call(step.layer, operation, allowance)
         ):
             return call.for_layer(step.layer)
         return in_rows(step)
 
-    def _window_call(self, layer: Layer, operation: Convolution | Pool) -> Call | None:
+    def _window_call(
+        self, layer: Layer, operation: Convolution | Pool, allowance: Allowance | None
+    ) -> Call | None:
         """None where the usual call serves."""
+        own = allowance.in_loop() if allowance else None
         is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
         upright = operation.turned() if is_line else operation
         call = pooling.accumulating_call(upright) if isinstance(upright, Pool) else None
-        if call or not upright.window.columns.is_trivial or upright.window.rows.is_trivial:
-            return call
-        return self._calls(layer, upright)[0]
+        if not call and upright.window.columns.is_trivial and not upright.window.rows.is_trivial:
+            return self._calls(layer, upright, own)[0]
+        if isinstance(operation, Convolution) and self._is_tuned:
+            return self._calls(layer, operation, own)[0]
+        return call
 
-    def _calls(self, layer: Layer, operation: Operation) -> list[Call]:
-        offers = (family.call(operation) for family in self._families)
+    def _joined(self, conv: Convolution) -> Convolution | None:
+        """Where each pixel stands alone, several rows can run as one, and few tiles are left short."""
+        window = conv.window
+        axes = (window.rows, window.columns)
+        is_pointwise = all(axis == Axis(axis.output_size, axis.output_size) for axis in axes)
+        width, rows = window.columns.output_size, window.output_rows
+        if (
+            not (self._is_tuned and is_pointwise and is_int8_convolution(conv))
+            or width % TILE_MULTIPLE == 0
+        ):
+            return None
+        most = min(rows, MAX_JOINED_PRODUCTS * rows // conv.macs)
+        count = max((each for each in range(2, most + 1) if rows % each == 0), default=0)
+        if not count:
+            return None
+        rows, width = rows // count, width * count
+        return replace(conv, window=Window(1, Axis(rows, rows), Axis(width, width)))
+
+    def _calls(self, layer: Layer, operation: Operation, allowance: Allowance | None) -> list[Call]:
+        offers = (family.offer(operation, allowance) for family in self._families)
         if isinstance(operation, Convolution):
             if layer.operator not in TUNED_OPERATORS:
                 return portable.calls(operation)
             bits = weights.index_bits if (weights := layer.inputs[1]) else 0
             if bits and (lut := lut_of(operation, bits)):
-                offers = (family.compressed_call(operation, lut) for family in self._families)
+                offers = (
+                    family.compressed_call(operation, lut, allowance) for family in self._families
+                )
         call = next(filter(None, offers), None)
         return [call] if call else portable.calls(operation)
 
-    def _lower(self, layer: Layer, operation: Operation) -> list[Action]:
+    def _lower(
+        self, layer: Layer, operation: Operation, allowance: Allowance | None
+    ) -> list[Action]:
         if isinstance(operation, Reshape):
             source, output = operation.sources[0], operation.output
             if source.is_activation:
@@ -127,8 +165,9 @@ class Lowering:
         # Tuned kernels share each weight between the pixels of a row.
         is_column = isinstance(operation, Convolution) and operation.window.columns.is_trivial
         wide = operation.turned() if isinstance(operation, Convolution) and is_column else operation
-        steps = [call.for_layer(layer) for call in self._calls(layer, wide)]
-        self._origins |= dict.fromkeys(steps, operation)
+        wide = (self._joined(wide) if isinstance(wide, Convolution) else None) or wide
+        steps = [call.for_layer(layer) for call in self._calls(layer, wide, allowance)]
+        self._origins |= dict.fromkeys(steps, (operation, allowance))
         return [check.for_layer(layer), *steps] if check else [*steps]
 
     def _find_merge(self, layer: Layer) -> _Merge | None:

@@ -42,6 +42,11 @@ class Routine(ABC):
         """About how many it is written in."""
 
     @property
+    def written(self) -> str | None:
+        """The assembly of a routine that has no template."""
+        return None
+
+    @property
     def code_bytes(self) -> int:
         return self.instructions * INSTRUCTION_BYTES
 
@@ -84,10 +89,11 @@ class Operand:
     type: DType
     zero_point: int = plain_number()
     is_by_row: bool = False
+    is_constant: bool = False
 
     @staticmethod
     def of(tensor: Tensor) -> "Operand":
-        return Operand(tensor.dtype, tensor.zero_point)
+        return Operand(tensor.dtype, tensor.zero_point, is_constant=tensor.data is not None)
 
     def apart(self) -> Self:
         """For a tensor whose rows do not lie together."""

@@ -21,10 +21,11 @@ from mcusplit.ir.ops.window import Axis
 class Counts:
     """Of what some rows of output take."""
 
-    def __init__(self, images: Images, rows: int) -> None:
+    def __init__(self, images: Images, rows: int, channels: int | None = None) -> None:
+        """`channels` is for a kernel that computes some twice."""
         self.window, self.rows = images.sliding, rows
         self.width, self.taps = images.columns.output_size, self.window.taps
-        self.inputs, self.channels = images.input_channels, images.output_channels
+        self.inputs, self.channels = images.input_channels, channels or images.output_channels
         self.pixels = rows * self.width
         self.outputs = self.pixels * self.channels
         down, across = _taps_inside(images.rows), _taps_inside(images.columns)

@@ -39,6 +39,8 @@ class DeviceEstimate:
     instructions: int
     compute_ms: float
     link_ms: float
+    cycles: int | None = None
+    """For a board with a timing model."""
 
 
 @dataclass(frozen=True)
@@ -78,9 +80,10 @@ def analyze_source(
             device.board.ram_bytes,
             device.arena_bytes,
             index,
-            timing.instructions,
+            timing.duration.instructions,
             1000 * timing.compute_seconds,
             1000 * timing.link_seconds,
+            timing.duration.cycles if device.board.timing else None,
         )
         for index, device in (placement.devices.items() if placement else ())
         if placement and (timing := placement.timing.devices[index])

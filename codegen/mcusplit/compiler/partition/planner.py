@@ -22,6 +22,8 @@ from mcusplit.target.board import Board
 MAX_UNITS = 1200
 # After this many runs that fail only as they are, it assumes that those around them fail too.
 MAX_SINGLE_STRIKES = 16
+# After this many answers that fit and are slower than they seemed, it chooses among the runs it knows.
+MAX_RETIMINGS = 24
 # A layer that must be split is tried in the fewest parts, and then in these times as many.
 FINER_PARTS = (1, 2, 4)
 
@@ -53,20 +55,28 @@ class Planner:
         self._search = Search(self._costs, keeps_order=goal.link == "chain")
         self._single_strikes = 0
         self._fitting: dict[tuple[RunCosts, int, int], bool] = {}
+        self._retimed_runs = 0
 
     def best(self) -> Proposal | None:
-        """RAM is known only by scheduling, so each answer is tried, and struck out if it fails."""
+        """RAM, and what fusing costs, are known only by scheduling. So each answer is tried, until
+        one fits and takes as long as the tables said."""
+        retimings = 0
         while True:
             end = len(self.units)
             end = self._search.furthest(end - 1) if self._has_tail else end
             runs = self._search.best(self._goal.objective, end) if end else None
             if runs is None:
                 return None
-            failures = [run for run in runs if not self.fits(run)]
-            if not failures:
+            retimed_before = self._retimed_runs
+            if failures := [run for run in runs if not self.fits(run)]:
+                for run in failures:
+                    self._strike_out(run)
+            elif self._retimed_runs == retimed_before:
                 return self._proposal(runs)
-            for run in failures:
-                self._strike_out(run)
+            else:
+                retimings += 1
+            if retimings == MAX_RETIMINGS:
+                self._strike_out_untried()
 
     def least_overflow(self) -> Proposal | None:
         runs = self._search.least_overflow()
@@ -75,9 +85,22 @@ class Planner:
     def fits(self, run: Run) -> bool:
         key = (self._costs[run.board], run.start, run.end)
         if key not in self._fitting:
-            device = self._maker.device(self._boards[run.board], {0: self._group(run)})
+            board = self._boards[run.board]
+            device = self._maker.device(board, {0: self._group(run)})
             self._fitting[key] = device.fits
+            if device.fits:
+                seconds = device.duration.cycles / board.clock_hz
+                self._retimed_runs += key[0].retime(run.start, run.end, seconds)
+            if device.fits and self._goal.objective == "balance":
+                share = device.flash_bytes / board.flash_bytes
+                self._retimed_runs += key[0].resize(run.start, run.end, share)
         return self._fitting[key]
+
+    def _strike_out_untried(self) -> None:
+        for costs in self._costs:
+            costs.may_fit[:] = False
+        for (costs, start, end), fits in self._fitting.items():
+            costs.may_fit[start, end] = fits
 
     def _strike_out(self, run: Run) -> None:
         """Strikes out as many other runs with it as must fail too.

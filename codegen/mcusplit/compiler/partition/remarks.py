@@ -13,6 +13,7 @@ from mcusplit.target.board import Board
 def remarks(placement: Placement, boards: Sequence[Board], *, has_cuts: bool) -> Iterator[str]:
     yield from _on_boards(placement, boards)
     yield from _on_rows(placement)
+    yield from _on_kernels(placement)
     goal = placement.goal
     if goal.objective != "latency" and (has_cuts or len(boards) == 1):
         why = "the cuts are given" if has_cuts else "there is one board"
@@ -37,6 +38,15 @@ def _on_boards(placement: Placement, boards: Sequence[Board]) -> Iterator[str]:
     numbers = {x.number: None for x in placement.graph.layers if placement.parts.keys() & x.outputs}
     if numbers:
         yield f"No board holds layer {', '.join(map(str, numbers))} whole, so it is split by channels."
+
+
+def _on_kernels(placement: Placement) -> Iterator[str]:
+    wants_fastest = placement.goal.optimize == "fastest"
+    for device in placement.devices.values():
+        if remark := device.backend.remark_on_kernels(device):
+            yield remark
+        elif wants_fastest and not device.backend.fuses:
+            yield f"--optimize fastest is for the native back end, and not {device.board.name}'s."
 
 
 def _on_rows(placement: Placement) -> Iterator[str]:

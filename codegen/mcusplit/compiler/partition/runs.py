@@ -101,7 +101,9 @@ class RunCosts:
     """For one kind of board."""
 
     flash_shares: Array
-    """Of the board's flash. Exact for the native back end, and otherwise a lower bound."""
+    """Of the board's flash. Until a run has been scheduled, with the leanest kernels."""
+    compute_seconds: Array
+    """Until a run has been scheduled, as if each layer ran whole and no cut kept a dead channel."""
     seconds: Array
     """What the run adds to an inference."""
     busy_seconds: Array
@@ -110,6 +112,18 @@ class RunCosts:
     may_fit: Array
     """The search clears more of these as it finds runs that do not fit."""
 
+    def retime(self, start: int, end: int, compute_seconds: float) -> bool:
+        """Returns whether that changes the run's time."""
+        change = compute_seconds - self.compute_seconds[start, end]
+        for table in (self.compute_seconds, self.seconds, self.busy_seconds):
+            table[start, end] += change
+        return bool(change)
+
+    def resize(self, start: int, end: int, flash_share: float) -> bool:
+        """Returns whether that changes the run's share."""
+        before, self.flash_shares[start, end] = self.flash_shares[start, end], flash_share
+        return bool(before != flash_share)
+
 
 def run_costs(
     maker: DeviceMaker, units: Units, traffic: Traffic, board: Board, goal: Goal
@@ -117,14 +131,15 @@ def run_costs(
     count = len(units)
     failures = np.cumsum([0, *(any(maker.problem(board, x) for x in unit) for unit in units)])
     can_run = np.triu(failures[None, :] == failures[:, None], 1)
-    instructions = np.cumsum([0, *(maker.instructions(board, unit).total() for unit in units)])
-    compute = (instructions[None, :] - instructions[:, None]) * board.seconds_per_instruction
+    cycles = np.cumsum([0, *(maker.cycles(board, unit) for unit in units)])
+    compute = (cycles[None, :] - cycles[:, None]) / board.clock_hz
     rate = goal.seconds_per_byte(board)
     if goal.link == "chain":
         seconds = compute + traffic.wire_bytes[:, None] * rate
         busy_seconds = seconds + traffic.wire_bytes[None, :] * rate
     else:
-        seconds = busy_seconds = compute + traffic.run_bytes * rate
+        seconds = compute + traffic.run_bytes * rate
+        busy_seconds = seconds.copy()
 
     costs = load_costs(board)
     own = [costs.device_item(), costs.group_item(0)]
@@ -149,4 +164,4 @@ def run_costs(
         aliases = frozenset(x.output for x in maker.operations.values() if isinstance(x, Reshape))
         room_bytes = max(board.ram_bytes - board.firmware_ram_bytes, board.psram_bytes)
         may_fit &= traffic.held_bytes(maker.streamed, aliases) <= room_bytes
-    return RunCosts(shares, seconds, busy_seconds, can_run, may_fit)
+    return RunCosts(shares, compute, seconds, busy_seconds, can_run, may_fit)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from mcusplit.compiler.backends import Device, DeviceMaker
+from mcusplit.compiler.costs import Duration
 from mcusplit.compiler.partition.goal import Goal
 from mcusplit.compiler.partition.runs import Traffic
 from mcusplit.ir.graph import Graph, Layer
@@ -11,16 +12,19 @@ from mcusplit.ir.graph import Graph, Layer
 
 @dataclass(frozen=True)
 class DeviceTiming:
-    instructions: int
+    duration: Duration
     compute_seconds: float
     link_seconds: float
     """On the wire that leads to it from the host's side."""
     onward_seconds: float
-    layers: Mapping[Layer, int]
-    """Each one's instructions."""
+    layers: Mapping[Layer, Duration]
 
     def seconds_of(self, layer: Layer) -> float:
-        return self.compute_seconds * self.layers.get(layer, 0) / (self.instructions or 1)
+        return (
+            self.compute_seconds
+            * self.layers.get(layer, Duration()).cycles
+            / (self.duration.cycles or 1)
+        )
 
 
 @dataclass(frozen=True)
@@ -45,10 +49,6 @@ def time_devices(
     timings, wire_bytes = {}, Traffic(maker.graph, [group.layers for group in groups]).wire_bytes
     for index, device in devices.items():
         board, graphs = device.board, device.graphs
-        layers = {
-            x: n for g in graphs.values() for x, n in maker.instructions(board, g.layers).items()
-        }
-        instructions = sum(layers.values()) + device.extra_instructions
         if goal.link == "chain":
             link_bytes, onward_bytes = wire_bytes[min(graphs)], wire_bytes[max(graphs) + 1]
         else:
@@ -56,10 +56,10 @@ def time_devices(
             link_bytes, onward_bytes = sum(tensor.size_bytes for tensor in tensors), 0
         rate = goal.seconds_per_byte(board)
         timings[index] = DeviceTiming(
-            instructions,
-            instructions * board.seconds_per_instruction,
+            device.duration,
+            device.duration.cycles / board.clock_hz,
             float(link_bytes * rate),
             float(onward_bytes * rate),
-            layers,
+            device.durations,
         )
     return Timing(timings)

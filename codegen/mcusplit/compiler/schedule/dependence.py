@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from mcusplit.compiler.kernels import Kernel, Role, Step
-from mcusplit.compiler.kernels.compressed import CompressedKernel
+from mcusplit.compiler.kernels.blocks import BlockKernel
 from mcusplit.compiler.kernels.footprints import Walked
 from mcusplit.compiler.kernels.walk import WalkKernel
 from mcusplit.compiler.kernels.windows import WindowKernel
@@ -28,7 +28,7 @@ def combine_the_same_values(whole: Step, in_loop: Step) -> bool:
 
 def _signatures(step: Step) -> Array:
     """For each output value, the sum of the hashes of the input values that it is made from."""
-    kernel: Kernel = step.kernel.conv if isinstance(step.kernel, CompressedKernel) else step.kernel
+    kernel: Kernel = step.kernel.conv if isinstance(step.kernel, BlockKernel) else step.kernel
     if isinstance(kernel, WindowKernel):
         return _windowed(kernel)
     assert isinstance(kernel, WalkKernel), f"{kernel.name} has no second form to be compared with"

@@ -29,7 +29,7 @@ class Fitter:
         row_form: Callable[[Step], RowForm | None],
         overhead: Callable[[Step, Step], int],
     ) -> None:
-        """`overhead` gives the instructions that a step costs more in its row form."""
+        """`overhead` gives the cycles that a step costs more in its row form."""
         self._buffers, self._row_form, self._overhead = buffers, row_form, overhead
 
     @cached_property
@@ -45,7 +45,7 @@ class Fitter:
             for x in (*self._plain, *self._tightened(int(budget_bytes)))
             if x.arena_bytes <= budget_bytes
         )
-        return min(fitting, key=lambda each: each.extra_instructions, default=None) or self.smallest
+        return min(fitting, key=lambda each: each.extra_cycles, default=None) or self.smallest
 
     @cached_property
     def smallest(self) -> Schedule:
@@ -63,7 +63,7 @@ class Fitter:
                 if choice and _has_loops(choice) and (not share or choice not in choices):
                     choices.append(choice)
                     found.append(schedule_fused(fusion, choice, floor_bytes))
-        return min(found, key=lambda each: (each.arena_bytes, each.extra_instructions))
+        return min(found, key=lambda each: (each.arena_bytes, each.extra_cycles))
 
     def may_fit(self, budget_bytes: int, free: Collection[Tensor]) -> bool:
         """Whether few enough bytes can be alive, if those of the `free` tensors do not count."""

@@ -28,7 +28,7 @@ class Fusion:
     def __init__(
         self, pieces: Pieces, overheads: Sequence[int], free: Collection[Buffer] = ()
     ) -> None:
-        """`overheads` are the instructions that each step costs more in a loop. Buffers that are
+        """`overheads` are the cycles that each step costs more in a loop. Buffers that are
         `free` count for nothing."""
         self.pieces, self.ticks = pieces, Ticks(pieces)
         self._buffers, self._count = pieces.buffers, len(pieces.forms)

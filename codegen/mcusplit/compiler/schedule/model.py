@@ -50,7 +50,7 @@ class Schedule:
     busiest_bytes: int
     usage: tuple[tuple[int, int], ...]
     """For each call in order: the position of its step, and the bytes that are alive."""
-    extra_instructions: int = 0
+    extra_cycles: int = 0
     """What its loops are estimated to cost."""
 
     @cached_property

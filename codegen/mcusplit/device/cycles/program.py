@@ -58,6 +58,8 @@ def read_program(path: Path, core: TimedCore) -> Program | None:
         symbols = [
             (x.name, range(x["st_value"] & ~1, (x["st_value"] & ~1) + x["st_size"]))
             for x in listing.iter_symbols()
+            # Debugging sections have mapping symbols too, at addresses from 0.
+            if not x.name.startswith("$") or x["st_shndx"] == elf.get_section_index(".text")
         ]
     marks = {at.start: _MARKED_FUNCTIONS[name] for name, at in symbols if name in _MARKED_FUNCTIONS}
     # Arm's mapping symbols: $t starts code, and $d data.

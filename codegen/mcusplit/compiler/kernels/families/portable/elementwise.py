@@ -21,12 +21,15 @@ from mcusplit.compiler.kernels.structs import (
     plain_number,
 )
 from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk
-from mcusplit.ir.graph import FLOAT32, Array, DType, Tensor
+from mcusplit.ir.graph import FLOAT32, INT8, Array, DType, Tensor
 from mcusplit.ir.ops import binary, unary
 from mcusplit.ir.ops.base import Clamp, Domain
 from mcusplit.ir.ops.normalization import LogSoftmax8, Normalization, Softmax8, Softmax16
 from mcusplit.ir.ops.transcendental import SIGMOID_TABLE
 from mcusplit.ir.ops.view import View
+
+# With fewer values, a table of 256 bytes is not worth its flash.
+FEWEST_LOOKED_UP = 512
 
 
 def _as_large(output: Tensor, *sources: Tensor) -> tuple[Tensor, ...]:
@@ -59,7 +62,9 @@ def binary_kernel(
     output, clamp = operation.output, Bounds.of(operation.clamp)
     walk = plan_walk(*(View.of(t).broadcast(output.shape) for t in (*operation.sources, output)))
     if linear := find_linear(operation):
-        left, right, result = (replace(view, operand=Operand(output.dtype)) for view in walk.views)
+        left, right, result = (
+            replace(view, operand=replace(view.operand, zero_point=0)) for view in walk.views
+        )
         return kind("LINEAR", walk.sizes, left, right, result, linear=linear, clamp=clamp)
     left, right, result = walk.views
     return kind(
@@ -84,7 +89,24 @@ def binary_call(operation: binary.Binary, kernel: BinaryKernel) -> Call:
 
 @calls.register
 def _(operation: binary.Binary) -> list[Call]:
-    return [binary_call(operation, binary_kernel(operation))]
+    lookup = _as_lookup(operation)
+    return calls(lookup) if lookup else [binary_call(operation, binary_kernel(operation))]
+
+
+def _as_lookup(operation: binary.Binary) -> unary.Lookup | None:
+    """With one constant, an int8 layer is a function of its other operand."""
+    variables = [t for t in operation.sources if t.data is None or t.elements > 1]
+    output = operation.output
+    if (
+        [t.shape for t in variables] != [output.shape]
+        or output.dtype != INT8
+        or output.elements < FEWEST_LOOKED_UP
+        or operation.function not in ("ADD", "MUL", "SQUARED_DIFFERENCE", "SUB")
+    ):
+        return None
+    every = np.arange(-128, 128, dtype=INT8)
+    operands = (every if t in variables else np.asarray(t.data).ravel() for t in operation.sources)
+    return unary.Lookup((variables[0],), (output,), operation.function, *operation.run(*operands))
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from mcusplit.compiler.kernels.structs import (
     Strided,
 )
 from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk, row_count
-from mcusplit.ir.graph import FLOAT32, Array, DType, Layer, Tensor
+from mcusplit.ir.graph import FLOAT32, Array, Layer, Tensor
 from mcusplit.ir.ops import movement, resize
 
 
@@ -45,8 +45,8 @@ def _(copy: movement.Copy) -> list[Call]:
 @dataclass(frozen=True)
 class GatherKernel(Kernel):
     table: Operand
+    indices: Operand
     output: Operand
-    index_type: DType
     outer: int
     choices: int
     picks: int
@@ -65,7 +65,7 @@ def _(gather: movement.Gather) -> list[Call]:
     batches, outer, choices, inner = gather.table_shape
     picks = indices.elements // batches
     kernel = GatherKernel(
-        Operand.of(table), Operand.of(output), indices.dtype, outer, choices, picks, inner
+        Operand.of(table), Operand.of(indices), Operand.of(output), outer, choices, picks, inner
     )
     return [Call(kernel, batches * outer, {"output": output, "table": table, "indices": indices})]
 

@@ -1,5 +1,6 @@
 """Pooling: over all the rows of a window at once, or as its rows arrive so that none need be kept."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -29,8 +30,16 @@ class PoolKernel(WindowKernel):
     parameters = (takes.output(), takes.source())
     pools = True
 
+    @property
+    def lanes(self) -> int:
+        """As mcs_pool_lanes."""
+        return math.gcd(self.window.output_channels, 4) if self.window.sliding.taps > 4 else 1
+
+    def further_size_facts(self) -> list[str]:
+        return [*super().further_size_facts(), f"lanes {self.lanes}"]
+
     def own_work(self, counts: Counts) -> Terms:
-        return counts.work_in_blocks(1)
+        return counts.work_in_blocks(self.lanes)
 
     def variant_words(self) -> list[str]:
         return ["takes_maximum"] if self.takes_maximum else []

@@ -1,5 +1,6 @@
 """Convolutions, dense layers and matrix products."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -9,6 +10,7 @@ from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels.arguments import Argument, Scratch
 from mcusplit.compiler.kernels.compressed import CompressedKernel, Tables, packed_indices
 from mcusplit.compiler.kernels.declaration import Terms
+from mcusplit.compiler.kernels.effort import Allowance
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
 from mcusplit.compiler.kernels.footprints import Footprint
 from mcusplit.compiler.kernels.step import Arguments, Call
@@ -33,6 +35,7 @@ class Conv(WindowKernel):
     groups: int
     block: int
     finish: Ending
+    is_expanded: bool = False
 
     name = "conv"
     parameters = (takes.output(), takes.source(), takes.constant("weights"), *_ENDING)
@@ -77,11 +80,12 @@ class ConvLut(CompressedKernel[Conv]):
     loading_parameters = ("indices", "tables", "scratch")
 
 
-def compressed_call(conv: Convolution, lut: Lut) -> Call:
+def compressed_call(conv: Convolution, lut: Lut, _: Allowance | None) -> Call:
     channels = conv.output_channels
     block = min(MAX_BLOCK_CHANNELS, channels // 2)
     finish, biases, scalings = ending(conv.finish)
-    kernel = ConvLut(Conv(images_of(conv), 1, block, finish), Tables.of(lut), -(-channels // block))
+    plain = Conv(images_of(conv), 1, block, finish, is_expanded=True)
+    kernel = ConvLut(plain, -(-channels // block), Tables.of(lut))
     blocks = [lut.indices[first : first + block].T for first in range(0, channels, block)]
     arguments: Arguments = {
         "indices": packed_indices(blocks, lut),
@@ -103,6 +107,7 @@ class MatMulKernel(WalkKernel):
     depth: int
     left_step: int
     right_step: int
+    lanes: int
     finish: Ending
 
     name = "matmul"
@@ -111,6 +116,10 @@ class MatMulKernel(WalkKernel):
     @property
     def values_per_output(self) -> int:
         return self.depth
+
+    def work(self, rows: int) -> Terms:
+        terms = super().work(rows)
+        return terms | {"steps": terms["products"] / self.lanes}
 
     def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
         return None
@@ -131,6 +140,7 @@ def _(product: matmul.MatMul) -> list[Call]:
         depth=depth,
         left_step=product.left.strides[-1],
         right_step=product.right.strides[-1],
+        lanes=math.gcd(walk.sizes[-1], MAX_BLOCK_CHANNELS),
         finish=finish,
     )
     tensors: Arguments = {"output": product.output, "left": left, "right": right}
