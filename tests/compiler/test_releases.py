@@ -1,7 +1,7 @@
 """Programs and files of every earlier release still work. tests/releases/store.py adds a release."""
 
+import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 import numpy as np
@@ -18,8 +18,7 @@ RELEASES = CHECKOUT / "tests" / "releases"
 
 @pytest.fixture(params=sorted(x.parent.name for x in RELEASES.glob("*/stored.tar.xz")))
 def release(request, tmp_path, monkeypatch):
-    with tarfile.open(RELEASES / request.param / "stored.tar.xz") as stored:
-        stored.extractall(tmp_path, filter="data")
+    shutil.unpack_archive(RELEASES / request.param / "stored.tar.xz", tmp_path)
     monkeypatch.chdir(tmp_path)
     return RELEASES / request.param
 
