@@ -19,7 +19,7 @@ def measure(places: Places) -> bool:
 
 
 def _period_ms(places: Places, count: int, *options: str) -> float:
-    """The busiest stage's measured instructions as time, with its transfers as estimated."""
+    """The busiest stage's cycles in emulation as time, with its transfers as estimated."""
     arguments: list[str | Path] = [
         places.model("vww"),
         *["--board", BOARD] * count,
@@ -30,7 +30,7 @@ def _period_ms(places: Places, count: int, *options: str) -> float:
     estimates = mcusplit_json("analyze", *arguments)
     ran = mcusplit_json("run", *arguments, "--samples=1", "-o", places.scratch / "vww")
     stages = (
-        guess["compute_ms"] * device["instructions"] / guess["instructions"] + guess["link_ms"]
+        guess["compute_ms"] * device["cycles"] / guess["cycles"] + guess["link_ms"]
         for guess, device in zip(estimates["devices"], ran["devices"], strict=True)
     )
     return float(max(stages))

@@ -9,13 +9,14 @@ from pathlib import Path
 from common import Places
 
 SECTIONS = (
+    # First, as a child's peak memory starts at that of this process, which the others raise.
+    "link",
     "kernels",
     "memory",
     "backends",
     "planning",
     "compression",
     "quantising",
-    "link",
     "host",
 )
 
@@ -54,7 +55,7 @@ def main() -> None:
         )
     print("Boards are emulated, and cycles are estimates. The baseline is stored, not run here.")
     met = []
-    for name in arguments.sections or SECTIONS:
+    for name in sorted(arguments.sections or SECTIONS, key=SECTIONS.index):
         section = importlib.import_module(name)
         print(f"\n{section.__doc__}")
         with tempfile.TemporaryDirectory() as scratch:
