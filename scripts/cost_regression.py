@@ -1,7 +1,7 @@
 """Turns measurements into a family's fit, for fit_costs.py."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from mcusplit.compiler.costs.fits import FamilyFit, InterfaceFit, KernelFit, Rat
 from mcusplit.compiler.costs.flash import Flash
 from mcusplit.compiler.costs.speed import RUN_CODE_SHARE, Load
 from mcusplit.compiler.kernels import Family, Function, Terms
+from mcusplit.compiler.kernels.declaration import summed
 from mcusplit.ir.graph import Array
 from mcusplit.target.board import Timing
 from support.cost_digest import family_digest
@@ -61,18 +62,11 @@ def fit_rates(samples: Sequence[Observation], prior: Terms | None = None) -> tup
     return found, float(residual / len(samples) ** 0.5)
 
 
-def _total(terms: Iterable[Terms]) -> Terms:
-    total = Counter[str]()
-    for each in terms:
-        total.update(each)
-    return dict(total)
-
-
 def _observations(
     layer: Timed, code_bytes: Callable[[Load], int], timing: Timing | None
 ) -> dict[str, Observation]:
     """By the members of `Rates`. Errors in the waits count as shares of the layer's whole time."""
-    counts, work = layer.counts, _total(load.work for load in layer.loads)
+    counts, work = layer.counts, summed(load.work for load in layer.loads)
     leniency = (1 + SHORT_INSTRUCTIONS / counts.instructions) ** 0.5
     found = {"work": Observation(work, counts.instructions, leniency * counts.instructions)}
     if timing is None:
@@ -85,7 +79,7 @@ def _observations(
         work, counts.code_waits / code_cost - first_bytes, scale / code_cost
     )
     if not any(flash.holds(load.constant_bytes, code_bytes(load)) for load in layer.loads):
-        reading = _total(load.reading for load in layer.loads)
+        reading = summed(load.reading for load in layer.loads)
         found["constant_fetches"] = Observation(
             reading, counts.constant_waits / constant_cost, scale / constant_cost
         )

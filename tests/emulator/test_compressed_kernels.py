@@ -1,20 +1,13 @@
-from pathlib import Path
-
 import pytest
 
 import mcusplit
 from mcusplit.ir.graph import FLOAT32, INT8, INT16
 from support.checks import assert_firmware_is_right
 from support.compression import awkward_layers, clustered_network, write_spec
-from support.environment import SANITIZED_HOST, require_boards, shared_model
+from support.environment import SANITIZED_HOST, packed_host, require_boards, shared_model
 
 pytestmark = pytest.mark.usefixtures("wheel")
 PACKED = "packed"
-
-
-def packed_host(folder):
-    (folder / "packed.toml").write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
-    return str(folder / "packed.toml")
 
 
 def calls(folder):

@@ -1,7 +1,6 @@
 """The tuned kernels at the edges of their tiles, on each core."""
 
 import re
-from pathlib import Path
 
 import pytest
 
@@ -9,7 +8,7 @@ import mcusplit
 from support import cases, tile_cases
 from support.builder import Builder
 from support.checks import assert_firmware_is_right
-from support.environment import SANITIZED_HOST, require_boards
+from support.environment import packed_host, require_boards
 from support.wide_cases import WIDE_SWEEPS
 
 pytestmark = pytest.mark.usefixtures("wheel")
@@ -98,9 +97,7 @@ def test_the_avr_kernel_equals_the_wheel(sweep, tmp_path):
 
 
 def test_the_packed_kernels_stay_in_bounds_under_sanitizers(tmp_path):
-    board = tmp_path / "packed.toml"
-    board.write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
     path = swept(
         [cases.wide_tiles, cases.extreme_weights, tile_cases.transposed_convolutions], 9, tmp_path
     )
-    assert_firmware_is_right(path, [str(board)], tmp_path, samples=3)
+    assert_firmware_is_right(path, [packed_host(tmp_path)], tmp_path, samples=3)

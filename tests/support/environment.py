@@ -104,3 +104,8 @@ def cli(*arguments, status=0, **options):
 
 def cli_json(*arguments, **options):
     return json.loads(cli(*arguments, "--json", **options).stdout)
+
+
+def packed_host(folder):
+    (folder / "packed.toml").write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
+    return str(folder / "packed.toml")

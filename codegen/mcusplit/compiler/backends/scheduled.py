@@ -50,7 +50,7 @@ class ScheduledDevice(Device):
 
     @property
     def has_tuned_kernels(self) -> bool:
-        return family_named(self.board.kernels).fallback is not None
+        return family_named(self.board.kernels).is_tuned
 
     def settled(self) -> "ScheduledDevice":
         for group in self.groups.values():

@@ -4,12 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels.blocks import BlockKernel, Plain
 from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.ir.graph import Array
 from mcusplit.ir.graph.lut import Lut, pack_indices
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.model.compression.clusterer import is_stored_compressed
+
+TUNED_PARAMETERS = (
+    takes.output(),
+    takes.source(),
+    takes.constant("indices"),
+    takes.constant("tables"),
+    takes.constant("constants"),
+    takes.scratch(),
+)
+TUNED_LOADING_PARAMETERS = ("indices", "tables", "constants", "scratch")
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 know kernels only by this."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -14,6 +15,13 @@ from mcusplit.compiler.kernels.footprints import Footprint
 from mcusplit.compiler.kernels.structs import Leaf, Routine, leaves
 
 Terms = dict[str, float]
+
+
+def summed(parts: Iterable[Terms]) -> Terms:
+    total = Counter[str]()
+    for part in parts:
+        total.update(part)
+    return dict(total)
 
 
 @dataclass(frozen=True)

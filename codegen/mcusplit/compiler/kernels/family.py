@@ -39,5 +39,9 @@ class Family:
         )
 
     @property
+    def is_tuned(self) -> bool:
+        return self.fallback is not None
+
+    @property
     def chain(self) -> tuple["Family", ...]:
         return (self, *self.fallback.chain) if self.fallback else (self,)

@@ -39,6 +39,10 @@ def is_depthwise(conv: Convolution) -> bool:
     return conv.groups == conv.input_channels > 1
 
 
+def has_one_filter_per_channel(conv: Convolution) -> bool:
+    return conv.groups == conv.input_channels == conv.output_channels
+
+
 def sum_bounds(weights: Array) -> tuple[Array, Array]:
     """The least and the most that int8 inputs times the last axis can add up to."""
     positive, negative = np.maximum(weights, 0).sum(-1), np.minimum(weights, 0).sum(-1)

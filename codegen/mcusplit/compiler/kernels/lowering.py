@@ -47,7 +47,7 @@ class Lowering:
     def __init__(self, graph: Graph, operations: Mapping[Layer, Operation], family: Family) -> None:
         self._allowances = Allowances(graph)
         self._operations = operations
-        self._families, self._is_tuned = family.chain, family.fallback is not None
+        self._families, self._is_tuned = family.chain, family.is_tuned
         self._lowered: dict[tuple[Operation, Allowance | None], list[Action]] = {}
         self._origins: dict[Step, tuple[Operation, Allowance | None]] = {}
         self._row_forms: dict[Step, RowForm | None] = {}

@@ -105,7 +105,6 @@ def measure_profile(session: Session, plan: Plan, device: DevicePlan, cases: Cas
     """Of the first sample."""
     clock, stacks = clock_of(device, session), []
     timed, estimated, has_cycles = list[LayerTime](), list[LayerTime](), True
-    has_waits = device.board.timing and device.board.timing.flash_wait_cycles
     for group in (plan.groups[id] for id in device.groups):
         inference = _Replay(session, plan, group, cases.leading_to(0), None).run()
         stacks.append(session.stack())
@@ -117,7 +116,7 @@ def measure_profile(session: Session, plan: Plan, device: DevicePlan, cases: Cas
             if estimate:
                 parts = [estimate.points.get(i, Cycles()) for i in points] or [estimate.whole]
                 cycles = sum(parts, Cycles())
-                waits = cycles.flash_waits if has_waits else None
+                waits = cycles.flash_waits if device.board.waits_for_flash else None
                 estimated.append(
                     LayerTime(group.name, *layer, cycles.total, cycles.instructions, waits)
                 )

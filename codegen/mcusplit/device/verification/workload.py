@@ -173,7 +173,6 @@ def _result(
     instructions = time if clock.unit == INSTRUCTIONS else None
     is_estimated = tally.cycles and all(tally.cycles)
     cycles = sum(filter(None, tally.cycles), Cycles()) if is_estimated else None
-    has_waits = device.board.timing and device.board.timing.flash_wait_cycles
     return DeviceResult(
         **vars(identity),
         backend=device.board.backend_name,
@@ -188,5 +187,5 @@ def _result(
         difference=tally.difference,
         unstable_sample=tally.unstable_sample,
         cycles=cycles.total if cycles else None,
-        flash_wait_cycles=cycles.flash_waits if cycles and has_waits else None,
+        flash_wait_cycles=cycles.flash_waits if cycles and device.board.waits_for_flash else None,
     )

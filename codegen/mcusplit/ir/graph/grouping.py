@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from mcusplit.base.errors import InputError
 from mcusplit.ir.graph.cuts import all_cuts
-from mcusplit.ir.graph.model import Graph, Layer, Tensor
+from mcusplit.ir.graph.model import Graph, Layer
 
 Region = tuple[Sequence[str], Sequence[str]]
 """The names of the tensors where a part starts, and of those where it ends."""
@@ -64,10 +64,7 @@ def balanced_cuts(graph: Graph, parts: int, avoided: Collection[int] = ()) -> li
 
 def branch_segments(graph: Graph) -> list[list[Layer]]:
     """Chains of layers, each ending where its output forks or is merged with another."""
-    readers: dict[Tensor, list[Layer]] = {}
-    for layer in graph.layers:
-        for tensor in layer.activations:
-            readers.setdefault(tensor, []).append(layer)
+    readers = graph.readers()
     writers = {tensor: layer for layer in graph.layers for tensor in layer.outputs}
     chains: dict[Layer, list[Layer]] = {}
     segments = []

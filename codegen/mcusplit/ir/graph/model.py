@@ -1,6 +1,7 @@
 """Tensors, layers and graphs. All are immutable and compare by identity."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -162,6 +163,14 @@ class Graph:
 
     def states(self) -> list[Tensor]:
         return list(dict.fromkeys(state for layer in self.layers for state in layer.states))
+
+    def readers(self) -> defaultdict[Tensor, list[Layer]]:
+        """Of each activation, in run order."""
+        found = defaultdict[Tensor, list[Layer]](list)
+        for layer in self.layers:
+            for tensor in layer.activations:
+                found[tensor].append(layer)
+        return found
 
     def compressed_tensors(self) -> list[Tensor]:
         """Its own, and not its subgraphs'."""

@@ -1,6 +1,5 @@
 """Lets gains pass a swish or a hard swish, x * gate(x), by taking them out again before the gate."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -53,10 +52,7 @@ class Gate:
 
 
 def find_gates(graph: Graph) -> list[Gate]:
-    readers: dict[Tensor, list[Layer]] = defaultdict(list)
-    for layer in graph.layers:
-        for tensor in layer.activations:
-            readers[tensor].append(layer)
+    readers = graph.readers()
     gates = []
     for source in (x.outputs[0] for x in graph.layers if x.operator in CHANNEL_AXES):
         layers = readers[source]

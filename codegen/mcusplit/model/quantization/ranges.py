@@ -1,6 +1,5 @@
 """Turns the ranges that calibration saw into those that are worth their steps."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -29,10 +28,7 @@ LARGEST_MARGIN = 0.25
 
 def felt_bounds(graph: Graph) -> dict[Tensor, Range]:
     """For each inner tensor but an answer's scores, the values that its readers tell apart."""
-    readers: dict[Tensor, list[Layer]] = defaultdict(list)
-    for layer in graph.layers:
-        for tensor in layer.activations:
-            readers[tensor].append(layer)
+    readers = graph.readers()
     whole = {*graph.inputs, *graph.outputs}
     for layer in reversed(graph.layers):
         if layer.operator in _PASSING_ON and not whole.isdisjoint(layer.outputs):

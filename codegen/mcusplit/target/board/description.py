@@ -223,6 +223,10 @@ class Board(Record, frozen=True):
         return isinstance(self.emulator, Python)
 
     @property
+    def waits_for_flash(self) -> bool:
+        return bool(self.timing and self.timing.flash_wait_cycles)
+
+    @property
     def seconds_per_instruction(self) -> float:
         return self.cycles_per_instruction / self.clock_hz
 

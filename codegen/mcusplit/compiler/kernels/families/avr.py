@@ -7,7 +7,7 @@ import numpy as np
 from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Parameter, Role, Scratch, Space
-from mcusplit.compiler.kernels.declaration import Terms
+from mcusplit.compiler.kernels.declaration import Terms, summed
 from mcusplit.compiler.kernels.effort import Allowance
 from mcusplit.compiler.kernels.families import portable
 from mcusplit.compiler.kernels.family import Family, no_call
@@ -91,8 +91,7 @@ class ConvAvr(WindowKernel):
     )
 
     def own_work(self, counts: Counts) -> Terms:
-        works = [x.work(counts.pixels) for x in (self.whole, self.rest) if x]
-        return {name: sum(work[name] for work in works) for name in works[0]} | {
+        return summed(x.work(counts.pixels) for x in (self.whole, self.rest) if x) | {
             "tap_rows": counts.pixels * self.window.rows.taps,
             "taps": counts.pixels * counts.taps,
             "spaced_taps": counts.pixels * counts.taps * (self.window.columns.spacing > 1),
@@ -117,10 +116,9 @@ def _bytes_of(words: Array) -> Array:
 
 
 def _suits(conv: Convolution) -> bool:
-    is_plain_depthwise = conv.groups == conv.input_channels == conv.output_channels
     counts = Counts(images_of(conv), 1)
     return (
-        (conv.groups == 1 or is_plain_depthwise)
+        (conv.groups == 1 or layout.has_one_filter_per_channel(conv))
         and conv.sources[0].data is None
         and counts.taps <= min(MAX_TAPS, MAX_TAPS_PER_TAP_INSIDE * counts.taps_inside)
         and max(conv.input_channels, conv.output_channels) <= MAX_COUNT

@@ -8,7 +8,7 @@ from mcusplit.compiler.kernels.arguments import Scratch
 from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.compiler.kernels.families.dsp.convolution import PARAMETERS
 from mcusplit.compiler.kernels.folded import FoldedFinish
-from mcusplit.compiler.kernels.layout import words
+from mcusplit.compiler.kernels.layout import has_one_filter_per_channel, words
 from mcusplit.compiler.kernels.step import Arguments, Call
 from mcusplit.compiler.kernels.structs import Bounds, Routine
 from mcusplit.compiler.kernels.windows import Counts, WindowKernel, images_of, window_call
@@ -53,9 +53,8 @@ class DepthwiseDsp(WindowKernel):
 
 
 def suits_taps(conv: Convolution) -> bool:
-    channels = conv.output_channels
-    is_depthwise = conv.groups == channels == conv.input_channels
-    return is_depthwise and channels % 4 == 0 and 2 <= conv.window.taps <= MAX_TAPS
+    is_plain = has_one_filter_per_channel(conv)
+    return is_plain and conv.output_channels % 4 == 0 and 2 <= conv.window.taps <= MAX_TAPS
 
 
 def taps_call(conv: Convolution, finish: FoldedFinish) -> Call:

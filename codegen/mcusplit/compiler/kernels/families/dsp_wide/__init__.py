@@ -7,6 +7,7 @@ from mcusplit.compiler.kernels.families.dsp_wide.depthwise import DepthwiseWide,
 from mcusplit.compiler.kernels.families.dsp_wide.matmul import MatMulWide, matmul_call
 from mcusplit.compiler.kernels.families.dsp_wide.recurrent import LstmWide, lstm_call
 from mcusplit.compiler.kernels.family import Family, no_call
+from mcusplit.compiler.kernels.phases import is_transposed
 from mcusplit.compiler.kernels.step import Call
 from mcusplit.ir.graph import FLOAT32, INT16
 from mcusplit.ir.ops import Operation
@@ -25,8 +26,7 @@ def call(operation: Operation, _: Allowance) -> Call | None:
         return lstm_call(operation)
     if isinstance(operation, MatMul):
         return matmul_call(operation)
-    window = operation.window
-    if operation.output.dtype != INT16 or max(window.rows.spacing, window.columns.spacing) > 1:
+    if operation.output.dtype != INT16 or is_transposed(operation):
         return None
     return convolution_call(operation) if operation.groups == 1 else depthwise_call(operation)
 

@@ -168,7 +168,7 @@ def _runs(columns: Axis) -> tuple[Tiles, ...]:
 
 def depthwise_call(conv: Convolution) -> Call | None:
     channels, (rows, columns) = conv.output_channels, (conv.window.rows, conv.window.columns)
-    is_plain = conv.groups == channels == conv.input_channels
+    is_plain = layout.has_one_filter_per_channel(conv)
     if not is_plain or columns.taps > MAX_COLUMN_TAPS or not _lines_inside(rows).all():
         return None
     filters = layout.filters_of(conv)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.compiler.kernels import layout
-from mcusplit.compiler.kernels.declaration import Terms
+from mcusplit.compiler.kernels.declaration import Terms, summed
 from mcusplit.compiler.kernels.families.dsp_wide.rounding import Rounded, Rounding
 from mcusplit.compiler.kernels.structs import Routine
 from mcusplit.ir.graph import Array
@@ -90,8 +90,7 @@ class DotShape:
 
 def summed_work(*parts: tuple[WideDotRoutine | None, float]) -> Terms:
     """Of routines, each with how often it is called."""
-    works = [routine.work(calls) for routine, calls in parts if routine]
-    return {name: sum(work[name] for work in works) for name in works[0]}
+    return summed(routine.work(calls) for routine, calls in parts if routine)
 
 
 def dot_stream(filters: Array, rounded: Rounded, channels: range) -> Array:

@@ -41,13 +41,18 @@ class Chunks:
         return np.asarray(filters[:, self._places] * self._is_new)
 
 
+def fits_triple(weights: Array) -> bool:
+    """Whether every sum along the last axis does."""
+    least, most = layout.sum_bounds(weights)
+    return bool(least.min() >= -TRIPLE_OFFSET and most.max() < TRIPLE_OFFSET)
+
+
 def triple_chunks(conv: Convolution, filters: Array) -> Chunks:
     """The longest whose sums fit. Those of 63 values always do."""
     depth = filters.shape[1]
     max_depth = depth if depth <= MAX_WHOLE_TRIPLE_DEPTH else MAX_TRIPLE_DEPTH
     while True:
         chunks = Chunks(conv, max_depth, 2)
-        least, most = layout.sum_bounds(chunks.of(filters))
-        if least.min() >= -TRIPLE_OFFSET and most.max() < TRIPLE_OFFSET:
+        if fits_triple(chunks.of(filters)):
             return chunks
         max_depth = chunks.runs * chunks.run - 1

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Scratch
 from mcusplit.compiler.kernels.compressed import (
+    TUNED_LOADING_PARAMETERS,
+    TUNED_PARAMETERS,
     CompressedKernel,
     Tables,
     block_size,
@@ -33,15 +34,8 @@ class ConvPackedLut(CompressedKernel[ConvPacked]):
     blanks: int
 
     name = "conv_packed_lut"
-    parameters = (
-        takes.output(),
-        takes.source(),
-        takes.constant("indices"),
-        takes.constant("tables"),
-        takes.constant("constants"),
-        takes.scratch(),
-    )
-    loading_parameters = ("indices", "tables", "constants", "scratch")
+    parameters = TUNED_PARAMETERS
+    loading_parameters = TUNED_LOADING_PARAMETERS
 
     def work(self, rows: int) -> Terms:
         conv = self.conv

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Scratch
-from mcusplit.compiler.kernels.compressed import packed_indices
+from mcusplit.compiler.kernels.compressed import TUNED_PARAMETERS, packed_indices
 from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.compiler.kernels.families.packed.common import fold
-from mcusplit.compiler.kernels.families.packed.compressed import ConvPackedLut
 from mcusplit.compiler.kernels.folded import Folded
 from mcusplit.compiler.kernels.step import Arguments, Call
 from mcusplit.compiler.kernels.windows import Counts, WindowKernel, images_of, window_call
@@ -30,7 +29,7 @@ class DensePairsLut(WindowKernel):
     rounds: int
 
     name = "dense_pairs_lut"
-    parameters = ConvPackedLut.parameters
+    parameters = TUNED_PARAMETERS
 
     def variant_words(self) -> list[str]:
         return [f"{self.bits} bits"]

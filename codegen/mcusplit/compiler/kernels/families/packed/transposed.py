@@ -8,7 +8,11 @@ import numpy as np
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Scratch
 from mcusplit.compiler.kernels.declaration import Terms
-from mcusplit.compiler.kernels.families.packed.chunks import MAX_TRIPLE_DEPTH, TRIPLE_OFFSET
+from mcusplit.compiler.kernels.families.packed.chunks import (
+    MAX_TRIPLE_DEPTH,
+    TRIPLE_OFFSET,
+    fits_triple,
+)
 from mcusplit.compiler.kernels.families.packed.common import PARAMETERS, fold, whole_words
 from mcusplit.compiler.kernels.families.packed.convolution import TOTALS_BYTES, interleaved
 from mcusplit.compiler.kernels.folded import Folded
@@ -64,11 +68,6 @@ def _cut(part: Array, depth: int) -> list[Array]:
     return np.split(filters, range(depth, filters.shape[1], depth), 1)
 
 
-def _fits(chunk: Array) -> bool:
-    least, most = layout.sum_bounds(chunk)
-    return bool(least.min() >= -TRIPLE_OFFSET and most.max() < TRIPLE_OFFSET)
-
-
 def transposed_call(conv: Convolution, lanes: int) -> Call | None:
     parts, channels, inputs = weights_by_phase(conv), conv.output_channels, conv.input_channels
     if conv.groups > 1 or not all(part.size for part in parts):
@@ -77,7 +76,7 @@ def transposed_call(conv: Convolution, lanes: int) -> Call | None:
         run = max(size for size in range(1, most_depth + 1) if inputs % size == 0)
         depth = min(most_depth // run * run, parts[0][0].size)
         phases = [_cut(part, depth) for part in parts]
-        if all(_fits(chunk) for chunks in phases for chunk in chunks):
+        if all(fits_triple(chunk) for chunks in phases for chunk in chunks):
             break
     folded = (
         fold(replace(conv, weights=part), len(chunks) * TRIPLE_OFFSET)
