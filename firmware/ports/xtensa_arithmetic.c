@@ -36,6 +36,14 @@ __asm__(".macro rrr op2, op1, r, s, t\n"
         "conversion __floatunsisf, 13\n"
         ".text");
 
+#ifdef __XTENSA_WINDOWED_ABI__
+/* C would get the other calling convention than the library's. logf passes only infinities and NaN. */
+__asm__("begin __truncdfsf2\n"
+        "extui a4, a3, 20, 11\n addmi a4, a4, -2048\n beqi a4, -1, 1f\n ill\n"
+        "1: slli a2, a3, 4\n srli a2, a2, 1\n extui a3, a3, 31, 1\n slli a3, a3, 31\n"
+        "or a2, a2, a3\n ret\n"
+        ".text");
+#else
 uint64_t __muldi3(uint64_t left, uint64_t right) {
     const uint32_t a = (uint32_t)left, b = (uint32_t)right;
     const uint32_t first = (a >> 16) * (b & 0xFFFF) + ((a & 0xFFFF) * (b & 0xFFFF) >> 16);
@@ -58,3 +66,4 @@ float __truncdfsf2(double value) {
                                 : ldexpf((float)(fraction | UINT64_C(1) << 52), exponent - 1075);
     return given.bits >> 63 ? -magnitude : magnitude;
 }
+#endif
