@@ -39,6 +39,13 @@ MCS_INLINE uint8_t mcs_folded_output(const mcs_folded_t *finish, mcs_folded_scal
                                      int32_t total) {
     const uint32_t small = (uint32_t)total, multiplier = (uint32_t)scaling.multiplier;
     int32_t scaled;
+#ifdef MCS_LX6 /* Spelt out, so that the twin's compiler uses them too. */
+    __asm__("mulsh %0, %1, %2" : "=r"(scaled) : "r"(4 * small), "r"(multiplier));
+    scaled = (scaled + scaling.offset + (finish->is_signed ? 2 * (total >> 31) : 0)) >> scaling.shift;
+    __asm__("min %0, %0, %1" : "+r"(scaled) : "r"(finish->clamp.high));
+    __asm__("max %0, %0, %1" : "+r"(scaled) : "r"(finish->clamp.low));
+    return (uint8_t)scaled;
+#endif
     if (MCS_HAS_LONG_MULTIPLY) {
         scaled = (int32_t)((int64_t)(4 * total) * scaling.multiplier >> 32);
     } else if (!finish->is_signed && total < 0) {

@@ -53,9 +53,6 @@ __asm__(".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
         ".macro loop count, end\n"
         ".byte 0x76, 0x80 | .Lregister_\\count\n .byte \\end - . - 2\n"
         ".endm\n"
-        ".macro loopnez count, end\n"
-        ".byte 0x76, 0x90 | .Lregister_\\count\n .byte \\end - . - 2\n"
-        ".endm\n"
 
         /* The compiler calls a helper where the ESP32 has an instruction. */
         ".macro mcs_inline name, lines:vararg\n"

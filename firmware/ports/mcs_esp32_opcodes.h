@@ -71,6 +71,8 @@
     X(, "wsr.acchi", 0x131100, T, NONE, NONE, NONE, NONE)                                          \
     X(, "rsr.m0", 0x032000, T, NONE, NONE, NONE, NONE)                                             \
     X(, "wsr.m0", 0x132000, T, NONE, NONE, NONE, NONE)                                             \
+    X(, "rsr.m1", 0x032100, T, NONE, NONE, NONE, NONE)                                             \
+    X(, "wsr.m1", 0x132100, T, NONE, NONE, NONE, NONE)                                             \
     X(, "rsr.windowbase", 0x034800, T, NONE, NONE, NONE, NONE)                                     \
     X(, "wsr.windowbase", 0x134800, T, NONE, NONE, NONE, NONE)                                     \
     X(, "wsr.windowstart", 0x134900, T, NONE, NONE, NONE, NONE)                                    \

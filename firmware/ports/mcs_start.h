@@ -52,10 +52,25 @@ static inline void mcs_check_stack(void) {
     }
 }
 
+/* The ticks since the last call in which two cores would both have run. mcs_cores.h counts them. */
+#ifdef MCS_TWO_CORES
+__attribute__((weak)) uint32_t (*mcs_cores_counter)(void);
+__attribute__((weak)) uint32_t mcs_cores_overlap_ticks;
+
+static inline uint32_t mcs_take_overlap(uint32_t (*counter)(void)) {
+    const uint32_t ticks = mcs_cores_overlap_ticks;
+    mcs_cores_overlap_ticks = 0;
+    mcs_cores_counter = counter;
+    return ticks;
+}
+#else
+#define mcs_take_overlap(counter) 0
+#endif
+
 /* The ticks of a rising counter since the last call. Checking the stack is left out of them. */
 static inline uint32_t mcs_checked_lap(uint32_t (*counter)(void)) {
     static uint32_t start;
-    const uint32_t ticks = counter() - start;
+    const uint32_t ticks = counter() - start - mcs_take_overlap(counter);
     mcs_check_stack();
     start = counter();
     return ticks;

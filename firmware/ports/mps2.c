@@ -59,13 +59,19 @@ void mcs_port_write(void *context, const uint8_t *bytes, size_t count) {
 }
 
 /* Restarting the timer, rather than subtracting, makes a count repeat exactly. */
+#ifndef MCS_MPS3
+static inline uint32_t timer_ticks(void) {
+    return UINT32_MAX - TIMER_VALUE;
+}
+#endif
+
 uint32_t mcs_port_lap_ticks(void *context) {
     (void)context;
 #ifdef MCS_MPS3
     const uint32_t ticks = FPGA_COUNTER;
     FPGA_COUNTER = 0;
 #else
-    const uint32_t ticks = UINT32_MAX - TIMER_VALUE;
+    const uint32_t ticks = timer_ticks() - mcs_take_overlap(timer_ticks);
     TIMER_VALUE = UINT32_MAX;
 #endif
     return ticks;

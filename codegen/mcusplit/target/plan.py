@@ -118,6 +118,8 @@ class DevicePlan(Record, frozen=True):
     back_uart: Uart | None = None
     """In a chain, the UART towards the host, if that is not the board's usual port."""
     onward_uart: Uart | None = None
+    hot_arena_bytes: int = 0
+    """The part of an arena in PSRAM that stays in internal RAM."""
 
     def emulated(self) -> "DevicePlan":
         """The device itself, or for a real board, its twin as an environment of its own."""

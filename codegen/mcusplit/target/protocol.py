@@ -72,7 +72,10 @@ class Refusal(enum.IntEnum):
 REFUSALS: dict[int, str] = {
     Refusal.ARGUMENT: "it has no such group or tensor",
     Refusal.ARENA: "its arena is too small or misaligned",
-    Refusal.NOT_READY: "its model failed to start",
+    Refusal.NOT_READY: (
+        "its model failed to start. It may have found no PSRAM or no second core; on an ESP32-S3 its "
+        "vector kernels may have failed their check, which BOARD:kernels=packed does without"
+    ),
     Refusal.BACKEND: "the inference failed",
     Refusal.LINK: "its streamed input did not arrive",
     Refusal.STREAMED: "it streams its input",

@@ -84,9 +84,9 @@ class Backend(ABC, Generic[_Device]):
         """False if no schedule fits, even with no room for these tensors."""
         return True
 
-    def remark_on_kernels(self, device: _Device) -> str | None:
+    def remarks_on_kernels(self, device: _Device) -> Iterable[str]:
         """Where they are not those that the options ask for."""
-        return None
+        return ()
 
     def durations(self, board: Board, layers: Sequence[Layer]) -> Mapping[Layer, Duration]:
         """For one inference, with each layer run whole."""

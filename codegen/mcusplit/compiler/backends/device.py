@@ -149,17 +149,22 @@ class Device(ABC):
     @property
     def arena_in_psram(self) -> bool:
         """Only where it must be, as PSRAM is slower."""
-        return self.arena_room_bytes < self.arena_bytes <= self.board.psram_bytes
+        cold_bytes = self.arena_bytes - self.hot_arena_bytes
+        return self.arena_room_bytes < self.arena_bytes and cold_bytes <= self.board.psram_bytes
+
+    @property
+    def hot_arena_bytes(self) -> int:
+        """The part that stays in internal RAM, of an arena that is in two."""
+        return max((each.hot.room_bytes for each in self.schedules.values()), default=0)
 
     @property
     def ram_bytes(self) -> int:
-        return self._ram_bytes_beside_arena + (0 if self.arena_in_psram else self.arena_bytes)
+        return self._ram_bytes_beside_arena + (self.hot_arena_bytes if self.arena_in_psram else self.arena_bytes)
 
     @property
     def twin(self) -> Board | None:
-        return twin_of(
-            self.board, (self.arena_bytes if self.arena_in_psram else 0) - self._code_ram_bytes
-        )
+        outside_bytes = self.arena_bytes - self.hot_arena_bytes if self.arena_in_psram else 0
+        return twin_of(self.board, outside_bytes - self._code_ram_bytes)
 
     @property
     def fits(self) -> bool:

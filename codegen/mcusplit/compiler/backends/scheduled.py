@@ -2,15 +2,18 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from mcusplit.compiler.backends.device import Device, Needs
 from mcusplit.compiler.costs import Item, Ledger, load_costs
-from mcusplit.compiler.kernels import Effort, Step, family_named
+from mcusplit.compiler.kernels import Effort, KnownAnswer, Step, family_named
 from mcusplit.compiler.schedule import Schedule, check_schedule
 from mcusplit.ir.graph import Layer, Tensor
 from mcusplit.model.simplify import Origin
 
 STREAM_CODE_BYTES = 160
+KNOWN_ANSWER_CODE_BYTES = 48
+TWO_PARTS_CODE_BYTES = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,11 @@ class ScheduledDevice(Device):
         return (
             step for group in self.groups.values() for step in (*group.steps, *group.reset_steps)
         )
+
+    @cached_property
+    def known_answers(self) -> list[KnownAnswer]:
+        """What `init` checks."""
+        return list(family_named(self.board.kernels).known_answers(list(self.steps())))
 
     def states(self) -> list[Tensor]:
         return [state for graph in self.graphs.values() for state in graph.states()]
@@ -64,7 +72,10 @@ class ScheduledDevice(Device):
             [
                 *self._interface_items(),
                 *self.step_items(self.steps()),
+                *self.step_items(each.step for each in self.known_answers),
+                *(Item(x, len(x.output.content), KNOWN_ANSWER_CODE_BYTES) for x in self.known_answers),
                 *map(costs.loop_item, looped),
+                Item("two parts", code_bytes=TWO_PARTS_CODE_BYTES if self.hot_arena_bytes else 0),
                 Item("stream", code_bytes=STREAM_CODE_BYTES if self.streams_input else 0),
             ]
         )

@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
-from mcusplit.compiler.kernels import Constant, Function, Role, Routine, Scratch, Step
+from mcusplit.compiler.kernels import Constant, Function, KnownAnswer, Role, Routine, Scratch, Step, family_named
 from mcusplit.compiler.kernels.structs import is_struct, members
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.rendering.c_syntax import c_literal
@@ -41,11 +41,15 @@ class SourceNames:
         self._states = {state: f"mcs_state_{index}" for index, state in enumerate(device.states())}
         # Shared things are named after the first layer that uses them. The mcs_ keeps them apart
         # from the model's own prefix.
-        for step in own_steps:
-            kernel, layer = step.kernel, f"mcs_layer_{step.layer.number}"
+        checks = [each.step for each in device.known_answers]
+        for step in (*own_steps, *checks):
+            kernel, layer = step.kernel, "mcs_check" if step in checks else f"mcs_layer_{step.layer.number}"
             self.functions.setdefault(step.function, f"{layer}_{kernel.name}_{len(self.functions)}")
             for routine in kernel.routines:
                 self.routines.setdefault(routine, f"mcs_{routine.template}_{len(self.routines)}")
+        for check in device.known_answers:
+            for constant in (*check.step.constants, check.output):
+                self._constants.setdefault(constant, f"mcs_check_{len(self._constants)}")
         for step in device.steps():
             tables = ((f"{table.parameter}_rows", x) for table, x in step.row_tables.items())
             for role, argument in (*step.arguments.items(), *tables):
@@ -58,9 +62,16 @@ class SourceNames:
         traces = {loop: f"mcs_loop_{index}_trace" for index, loop in enumerate(loops)}
         pieces = {x: self._pieces(x, symbol) for x, symbol in self._constants.items()}
         names = {each.kernel.name for each in self.functions} | ({"loop"} if loops else set())
+        names |= {"cores"} if any(each.sharing for each in self.functions) else set()
+        families = family_named(self._device.board.kernels).chain
         return {
             "name": name,
             "headers": sorted(f"mcs_{each}.h" for each in names),
+            "macros": [family.macro for family in families if family.macro],
+            "known_answers": self._device.known_answers,
+            "check_arguments": self._check_arguments,
+            "hot_bytes": self._device.hot_arena_bytes,
+            "address": self._address,
             "pieces": pieces,
             "joints": [pair for each in pieces.values() for pair in pairwise(each)],
             "traces": traces,
@@ -82,7 +93,21 @@ class SourceNames:
 
     def _place(self, id: int, side: str, index: int) -> str:
         group = self._device.groups[id]
-        return f"arena + {group.offsets[getattr(group.graph, f'{side}s')[index]]}"
+        return self._address(group.offsets[getattr(group.graph, f"{side}s")[index]])
+
+    def _address(self, offset: int, onward_bytes: int = 0) -> str:
+        hot_bytes = self._device.hot_arena_bytes
+        if offset < hot_bytes:
+            return f"hot_arena + {offset + onward_bytes}"
+        return f"arena + {offset - hot_bytes + onward_bytes}"
+
+    def _check_arguments(self, check: KnownAnswer) -> list[str]:
+        return [
+            f"MCS_CONSTANT({self._constants[x]})"
+            if isinstance(x, Constant)
+            else f"memory + {check.scratch_offset if isinstance(x, Scratch) else 0}"
+            for x in check.step.arguments.values()
+        ]
 
     def _pieces(self, constant: Constant, symbol: str) -> dict[str, Array]:
         """One array, unless the compiler limits their size. Such a compiler, AVR's, keeps constants
@@ -130,6 +155,6 @@ class SourceNames:
                     place = self._states[argument] + onward
                 else:
                     owner = step if isinstance(argument, Scratch) else argument
-                    place = f"arena + {group.offsets[owner] + start_bytes}"
+                    place = self._address(group.offsets[owner], start_bytes)
                 texts.append(f"MCS_SOURCE({place})" if parameter.role == Role.READS else place)
         return texts

@@ -17,6 +17,9 @@ SAFETY_DEVIATIONS = 3
 CROWDED_TENSOR_SCALE = 2.5
 # The code that tests whether a stage of a loop is due.
 STAGE_BYTES = 32
+# The code that hands half of a call to the second core; and that core's own, with its stack.
+SHARING_BYTES = 192
+SECOND_CORE = ("second core", 0, 1024, 0, 3072)
 
 
 @dataclass(frozen=True)
@@ -122,6 +125,8 @@ class CostModel:
         items += [
             Item(x, code_bytes=round(x.code_bytes * family.routine_scale)) for x in kernel.routines
         ]
+        if function.sharing:
+            items += [Item((function, "sharing"), code_bytes=SHARING_BYTES), Item(*SECOND_CORE)]
         for symbol in sorted({symbol for each in alike for symbol in each.helpers.split()}):
             flash_bytes = family.helper_flash_bytes.get(symbol, 0)
             items.append(Item(symbol, 0, flash_bytes, 0, family.helper_ram_bytes.get(symbol, 0)))

@@ -13,6 +13,10 @@ from mcusplit.target.board import Board, Timing
 
 # Of testing whether a stage is due, finding its rows and calling it.
 ROW_CALL_INSTRUCTIONS = 60
+# An estimate for waking a FreeRTOS task on the other core, and being woken by it.
+FORK_CYCLES = 4000
+# What the twins count for that, whose cores take turns.
+FORK_INSTRUCTIONS = 100
 # The share of a kernel's code that one call runs.
 RUN_CODE_SHARE = 0.8
 # A smaller cache holds no kernel's inner loop.
@@ -63,6 +67,12 @@ def weighed(rates: Terms, terms: Terms) -> float:
     return sum(rates.get(name, 0) * count for name, count in terms.items())
 
 
+def _shared(step: Step, calls: int, alone: Duration) -> Duration:
+    if not step.sharing:
+        return alone
+    return alone.times(step.longer_share) + Duration(FORK_INSTRUCTIONS, FORK_CYCLES).times(calls)
+
+
 class SpeedModel:
     def __init__(
         self, costs: CostModel, timing: Timing | None, cycles_per_instruction: float
@@ -89,13 +99,13 @@ class SpeedModel:
         return max(in_loop.cycles - self.whole(step).cycles, row_form.rows)
 
     def _whole(self, step: Step) -> Duration:
-        return self._duration(Load.of(step), 0, 1, 1)
+        return _shared(step, 1, self._duration(Load.of(step), 0, 1, 1))
 
     def _in_loop(self, step: Step, code_losses: int, constant_losses: int) -> Duration:
         calling = step.rows * ROW_CALL_INSTRUCTIONS
-        return self._duration(
-            Load.of(step, step.rows), calling, 1 + code_losses, 1 + constant_losses
-        )
+        load = Load.of(step, step.rows)
+        alone = self._duration(load, calling, 1 + code_losses, 1 + constant_losses)
+        return _shared(step, step.rows, alone)
 
     def _duration(self, load: Load, calling: int, code_reads: int, constant_reads: int) -> Duration:
         """`calling` is in instructions. The reads count how often each starts outside the cache."""

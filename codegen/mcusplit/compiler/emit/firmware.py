@@ -10,7 +10,7 @@ from mcusplit.target.board import Board, twin_of
 USER_HEADERS = ("mcs_values.h", "mcs_selftest.h")
 ARDUINO_HEADERS = ("mcs_arduino.h", "mcs_stream.h")
 # Each is included only on one kind of core, which its compiler's name starts with.
-_CORE_HEADERS = {"mcs_avr.h": "avr", "mcs_armv6m.h": "arm"}
+_CORE_HEADERS = {"mcs_avr.h": "avr", "mcs_armv6m.h": "arm", "mcs_lx6.h": "xtensa"}
 _KNOWN_COMPILERS = ("arm", "avr", "riscv", "xtensa")
 
 

@@ -65,6 +65,7 @@ def _render_model(
         device.arena_in_psram,
         device.twin,
         *uarts,
+        device.hot_arena_bytes,
     )
     header = render(
         "model.h",

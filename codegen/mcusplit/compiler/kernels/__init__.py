@@ -5,10 +5,10 @@ from mcusplit.compiler.kernels.declaration import Kernel, Terms
 from mcusplit.compiler.kernels.effort import LEAN, Effort
 from mcusplit.compiler.kernels.families import family_named
 from mcusplit.compiler.kernels.families.portable.movement import pull_step
-from mcusplit.compiler.kernels.family import Family
+from mcusplit.compiler.kernels.family import Family, KnownAnswer
 from mcusplit.compiler.kernels.lowering import Action, Lowering, reset_steps
 from mcusplit.compiler.kernels.rows import Access, RowForm
-from mcusplit.compiler.kernels.step import Alias, Function, Step
+from mcusplit.compiler.kernels.step import Alias, Function, Sharing, Step
 from mcusplit.compiler.kernels.structs import Routine
 
 __all__ = [
@@ -21,12 +21,14 @@ __all__ = [
     "Family",
     "Function",
     "Kernel",
+    "KnownAnswer",
     "Lowering",
     "Parameter",
     "Role",
     "Routine",
     "RowForm",
     "Scratch",
+    "Sharing",
     "Step",
     "Terms",
     "family_named",

@@ -70,6 +70,11 @@ class Kernel(ABC):
         """Those that depend on several members."""
         return []
 
+    @property
+    def separate_blocks(self) -> int:
+        """Its blocks, if no two write the same byte, so that two cores can share them; or else 1."""
+        return 1
+
     @classmethod
     def fit_name(cls) -> str:
         return cls.shares_fit_of or cls.name

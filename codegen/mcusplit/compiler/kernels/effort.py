@@ -9,6 +9,7 @@ from mcusplit.ir.graph import Graph, Layer
 # Of the most bytes that are alive at a layer with weights, which no layer-by-layer arena is below.
 SPARE_SCRATCH_SHARE = 0.04
 SPARE_SCRATCH_BYTES_IN_LOOPS = 256
+FEWEST_ODD_ROWS_TO_SHARE = 16
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,17 @@ class Allowance:
     """Whether its weights may grow several times, and its scratch as it needs."""
     cache_bytes: int = 0
     """Of the flash."""
+    cores: int = 1
+    wants_halves: bool = False
+    """Whether two cores are to share its channels, since they cannot share its rows evenly."""
 
     def in_loop(self) -> "Allowance":
         scratch_bytes = min(self.scratch_bytes, SPARE_SCRATCH_BYTES_IN_LOOPS)
-        return Allowance(scratch_bytes, cache_bytes=self.cache_bytes)
+        return Allowance(scratch_bytes, cache_bytes=self.cache_bytes, cores=self.cores)
+
+    def for_calls_of(self, rows: int) -> "Allowance":
+        is_uneven = rows % 2 == 1 and rows < FEWEST_ODD_ROWS_TO_SHARE
+        return replace(self, wants_halves=self.cores > 1 and is_uneven)
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,7 @@ class Effort:
     lavish_layers: frozenset[int] = frozenset()
     """By their numbers."""
     cache_bytes: int = 0
+    cores: int = 1
 
     def lavish_for(self, layers: Iterable[Layer]) -> "Effort":
         return replace(self, lavish_layers=self.lavish_layers | {x.number for x in layers})
@@ -61,6 +70,7 @@ class Allowances:
             max(0, self._most_bytes - self._live_bytes[layer]),
             layer.number in effort.lavish_layers,
             effort.cache_bytes,
+            effort.cores,
         )
         return roomy.in_loop() if effort.spares_ram else roomy
 

@@ -15,6 +15,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcusplit.ir.ops.base import Clamp
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.compiler.kernels.structs import Bounds, plain_number
@@ -68,6 +69,19 @@ def fold_finish(finish: Finish, sums: Sums, max_total: int = MAX_TOTAL) -> Folde
     if not (is_exact | is_constant).all():
         return None
     return FoldedFinish(constants, finish.clamp.low < finish.zero_point)
+
+
+def step_sums(finish: FoldedFinish, sums: Sums, clamp: Clamp) -> Array:
+    """[channel, level]: the least sum that reaches each output above the lowest, within one of the
+    sums that there can be."""
+    levels = np.arange(int(clamp.low) + 1, int(clamp.high) + 1)
+    doubled_bias, multiplier, offset, shift = finish.constants.T[..., None]
+    products = (levels << shift) - offset
+    wanted = (products + (products < 0) * (multiplier > 0) << 31) - 2**30
+    least, most = sums.least[:, None], sums.most[:, None]
+    steps = -(-wanted // np.maximum(multiplier, 1)) - doubled_bias // 2
+    constant_steps = np.where(wanted < 0, least, most + 1)
+    return np.asarray(np.where(multiplier > 0, steps, constant_steps).clip(least, most + 1))
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.compiler.kernels.folded import FoldedFinish, Sums
+from mcusplit.compiler.kernels.folded import FoldedFinish, Sums, step_sums
 from mcusplit.ir.graph import Array
 from mcusplit.ir.ops.base import Clamp
 
@@ -55,16 +55,8 @@ def find_lines(finish: FoldedFinish, sums: Sums, clamp: Clamp) -> Lines | None:
     if finish.is_signed:
         return None
     levels = np.arange(int(clamp.low) + 1, int(clamp.high) + 1)
-    doubled_bias, multiplier, offset, shift = finish.constants.T[..., None]
-    # The least sum that reaches each level, within one of the sums that there can be.
-    wanted = ((levels << shift) - offset << 31) - 2**30
-    steps = np.where(
-        multiplier > 0,
-        -(-wanted // np.maximum(multiplier, 1)) - doubled_bias // 2,
-        np.where(wanted < 0, -_UNBOUNDED, _UNBOUNDED),
-    )
-    least, most = sums.least[:, None], sums.most[:, None]
-    steps = steps.clip(least, most + 1)
+    _, multiplier, _, shift = finish.constants.T[..., None]
+    steps, least, most = step_sums(finish, sums, clamp), sums.least[:, None], sums.most[:, None]
     is_reached, is_missed = steps <= most, steps > least
     varies = (is_reached & is_missed).any(1)
     finest = int(shift[varies].min(initial=MAX_SHIFT + 1)) - 1

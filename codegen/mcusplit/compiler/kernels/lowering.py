@@ -108,7 +108,7 @@ class Lowering:
         self, layer: Layer, operation: Convolution | Pool, allowance: Allowance | None
     ) -> Call | None:
         """None where the usual call serves."""
-        own = allowance.in_loop() if allowance else None
+        own = allowance.in_loop().for_calls_of(1) if allowance else None
         is_line = operation.window.rows.is_trivial and not operation.window.columns.is_trivial
         upright = operation.turned() if is_line else operation
         call = pooling.accumulating_call(upright) if isinstance(upright, Pool) else None
@@ -166,7 +166,9 @@ class Lowering:
         is_column = isinstance(operation, Convolution) and operation.window.columns.is_trivial
         wide = operation.turned() if isinstance(operation, Convolution) and is_column else operation
         wide = (self._joined(wide) if isinstance(wide, Convolution) else None) or wide
-        steps = [call.for_layer(layer) for call in self._calls(layer, wide, allowance)]
+        rows = wide.window.output_rows if isinstance(wide, Convolution) else 0
+        own = allowance.for_calls_of(rows) if allowance else None
+        steps = [call.for_layer(layer) for call in self._calls(layer, wide, own)]
         self._origins |= dict.fromkeys(steps, (operation, allowance))
         return [check.for_layer(layer), *steps] if check else [*steps]
 

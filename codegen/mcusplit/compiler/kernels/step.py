@@ -36,11 +36,22 @@ class RowTable:
 
 
 @dataclass(frozen=True)
+class Sharing:
+    """Two cores each compute a part of every call: half of its blocks, or else half of its rows."""
+
+    blocks: int
+    """1 where they share the rows."""
+    scratch_offset: int
+    """Of the second core's."""
+
+
+@dataclass(frozen=True)
 class Function:
     """The C function that runs a kernel over a range of rows. Steps that are alike share it."""
 
     kernel: Kernel
     row_tables: tuple[RowTable, ...] = ()
+    sharing: Sharing | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +66,11 @@ class Step:
     may_overwrite: tuple[Tensor, ...]
     """Inputs that the output can share its memory with."""
     row_tables: Mapping[RowTable, Constant] = field(default_factory=dict)
+    sharing: Sharing | None = None
 
     @cached_property
     def function(self) -> Function:
-        return Function(self.kernel, tuple(self.row_tables))
+        return Function(self.kernel, tuple(self.row_tables), self.sharing)
 
     def given(self) -> Iterator[tuple[Parameter, Argument]]:
         return zip(self.kernel.parameters, self.arguments.values(), strict=True)
@@ -72,6 +84,12 @@ class Step:
     @cached_property
     def scratch_bytes(self) -> int:
         return sum(x.size_bytes for x in self.arguments.values() if isinstance(x, Scratch))
+
+    @property
+    def longer_share(self) -> float:
+        """Of its work, for the core that has more."""
+        parts = 1 if not self.sharing else self.sharing.blocks if self.sharing.blocks > 1 else self.rows
+        return -(-parts // 2) / parts
 
     @property
     def keeps_scratch(self) -> bool:

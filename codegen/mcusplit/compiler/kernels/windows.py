@@ -30,9 +30,8 @@ class Counts:
         self.outputs = self.pixels * self.channels
         down, across = _taps_inside(images.rows), _taps_inside(images.columns)
         self.taps_inside = float(down.mean() * across.mean())
-        self.inner_share = float(
-            (down == images.rows.taps).mean() * (across == images.columns.taps).mean()
-        )
+        self.inner_column_share = float((across == images.columns.taps).mean())
+        self.inner_share = float((down == images.rows.taps).mean()) * self.inner_column_share
         """Of the pixels, whose windows have no padding."""
         self.border_pixels = self.pixels * (1 - self.inner_share)
 

@@ -43,9 +43,8 @@ def _on_boards(placement: Placement, boards: Sequence[Board]) -> Iterator[str]:
 def _on_kernels(placement: Placement) -> Iterator[str]:
     wants_fastest = placement.goal.optimize == "fastest"
     for device in placement.devices.values():
-        if remark := device.backend.remark_on_kernels(device):
-            yield remark
-        elif wants_fastest and not device.backend.fuses:
+        yield from device.backend.remarks_on_kernels(device)
+        if wants_fastest and not device.backend.fuses:
             yield f"--optimize fastest is for the native back end, and not {device.board.name}'s."
 
 

@@ -1,5 +1,6 @@
 """The memory that a group's tensors need, and for how many of its steps."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -53,6 +54,15 @@ class Buffers:
 
     def touched_by(self, step: Step) -> list[Buffer]:
         return list(dict.fromkeys(self.of[tensor] for tensor in (*step.inputs, *step.outputs)))
+
+    def passes(self) -> Counter[Buffer]:
+        """How often each is gone over. A kernel reads its input again for each block."""
+        counts = Counter[Buffer]()
+        for step in self.steps:
+            counts.update(self.touched_by(step))
+            for tensor in step.inputs:
+                counts[self.of[tensor]] += getattr(step.kernel, "blocks", 1) - 1
+        return counts
 
     def overwritten_by(self, index: int) -> Buffer | None:
         """An input that this step is the last to read, and can write its output over."""

@@ -1,7 +1,7 @@
 """Finds a group's smallest schedule, or its fastest within a budget."""
 
 from collections.abc import Callable, Collection, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from mcusplit.compiler.kernels import RowForm, Step
 from mcusplit.compiler.schedule.buffers import Buffers
@@ -31,10 +31,20 @@ class Fitter:
     ) -> None:
         """`overhead` gives the cycles that a step costs more in its row form."""
         self._buffers, self._row_form, self._overhead = buffers, row_form, overhead
+        self._makers: dict[Schedule, Callable[[int], Schedule]] = {}
+
+    def with_hot_part(self, schedule: Schedule, hot_bytes: int) -> Schedule:
+        """One of its own schedules, packed again for an arena in two parts."""
+        return self._makers[schedule](hot_bytes)
+
+    def _made(self, maker: Callable[..., Schedule], *arguments: object) -> Schedule:
+        schedule = maker(*arguments)
+        self._makers[schedule] = partial(maker, *arguments)
+        return schedule
 
     @cached_property
     def layerwise(self) -> Schedule:
-        return schedule_layerwise(self._buffers)
+        return self._made(schedule_layerwise, self._buffers)
 
     def fastest(self, budget_bytes: float) -> Schedule:
         """The smallest, where none is within the budget."""
@@ -62,7 +72,7 @@ class Fitter:
                 choice = fusion.fastest(floor_bytes, share * floor_bytes) if share else choices[0]
                 if choice and _has_loops(choice) and (not share or choice not in choices):
                     choices.append(choice)
-                    found.append(schedule_fused(fusion, choice, floor_bytes))
+                    found.append(self._made(schedule_fused, fusion, choice, floor_bytes))
         return min(found, key=lambda each: (each.arena_bytes, each.extra_cycles))
 
     def may_fit(self, budget_bytes: int, free: Collection[Tensor]) -> bool:
@@ -77,7 +87,7 @@ class Fitter:
             for _ in range(TIGHTENINGS):
                 if not (stretches := fusion.fastest(target_bytes)):
                     break
-                yield (schedule := schedule_fused(fusion, stretches, budget_bytes))
+                yield (schedule := self._made(schedule_fused, fusion, stretches, budget_bytes))
                 if schedule.arena_bytes <= budget_bytes:
                     break
                 target_bytes = peak_bytes(stretches) - (schedule.arena_bytes - budget_bytes)
@@ -89,7 +99,7 @@ class Fitter:
 
     @cached_property
     def _plain(self) -> list[Schedule]:
-        return [self.layerwise, *map(schedule_layerwise, self._orders[1:])]
+        return [self.layerwise, *(self._made(schedule_layerwise, x) for x in self._orders[1:])]
 
     @cached_property
     def _fusions(self) -> list[Fusion]:

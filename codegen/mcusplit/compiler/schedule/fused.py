@@ -1,10 +1,12 @@
 """Makes a schedule with loops from a choice of stretches."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from mcusplit.compiler.kernels.arguments import Space
+from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, pack_hottest_first
 from mcusplit.compiler.kernels import Access, Constant, Step, reset_steps
 from mcusplit.compiler.kernels.rows import NO_ROW
 from mcusplit.compiler.schedule.buffers import Buffer
@@ -17,10 +19,10 @@ from mcusplit.ir.graph import Array, Tensor
 NO_POINT = 0xFFFF
 
 
-def schedule_fused(fusion: Fusion, stretches: Sequence[Stretch], enough_bytes: int) -> Schedule:
+def schedule_fused(fusion: Fusion, stretches: Sequence[Stretch], enough_bytes: int, hot_bytes: int = 0) -> Schedule:
     """Packing stops at an arena of `enough_bytes`."""
     timeline, buffers = Timeline(fusion, stretches), fusion.pieces.buffers
-    layout = _Layout(timeline, enough_bytes)
+    layout = _Layout(timeline, enough_bytes, hot_bytes)
     steps = [layout.placed(index) for index in range(len(buffers.steps))]
     offsets: dict[Tensor | Step, int] = {
         tensor: int(layout.starts[buffer][0])
@@ -51,6 +53,7 @@ def schedule_fused(fusion: Fusion, stretches: Sequence[Stretch], enough_bytes: i
         min(busiest.peak_bytes, layout.arena_bytes),
         layout.usage,
         fusion.overhead(stretches),
+        layout.hot,
     )
 
 
@@ -61,7 +64,7 @@ def _tensor_bytes(step: Step) -> int:
 class _Layout:
     """The offset of every piece and scratch buffer."""
 
-    def __init__(self, timeline: Timeline, enough_bytes: int) -> None:
+    def __init__(self, timeline: Timeline, enough_bytes: int, hot_bytes: int) -> None:
         self._timeline, self._pieces = timeline, timeline.pieces
         buffers = self._pieces.buffers
         self._strips: dict[Buffer, list[Strip]] = {}
@@ -80,7 +83,21 @@ class _Layout:
             for kind in (False, True)
         )
         tensors |= dict.fromkeys(scratches.values())
-        offsets = pack_rows(list(tensors), list(rows), buffers.alignment_bytes, enough_bytes)
+        # A step may get another kernel in a loop.
+        asked = (x for i in timeline.looped for x in self._form(i).kernel.parameters)
+        alignment_bytes = max(
+            [buffers.alignment_bytes, *(x.alignment_bytes for x in asked if Space.ARENA in x.spaces)]
+        )
+
+        def pack_rest(left: Collection[Strip]) -> dict[Strip, int]:
+            kinds = ([strip for strip in each if strip in left] for each in (tensors, rows))
+            return pack_rows(next(kinds), next(kinds), alignment_bytes, enough_bytes)
+
+        passes = dict.fromkeys([*tensors, *rows], 0) | dict.fromkeys(scratches.values(), SCRATCH_PASSES)
+        for buffer, count in buffers.passes().items() if hot_bytes else ():
+            for strip in self._strips[buffer]:
+                passes[strip] += count
+        offsets, self.hot = pack_hottest_first(passes, hot_bytes, alignment_bytes, pack_rest)
         self.arena_bytes = extent_bytes(offsets)
         self.usage = _usage(timeline, list(offsets))
         self.scratch_offsets = {index: offsets[strip] for index, strip in scratches.items()}
@@ -90,6 +107,11 @@ class _Layout:
             else offsets[strips[0]] + self._pieces.edges[buffer][:-1]
             for buffer, strips in self._strips.items()
         }
+
+    def _form(self, index: int) -> Step:
+        """The step as it will run, before its rows have their places."""
+        form = self._pieces.forms[index] if index in self._timeline.looped else None
+        return form.step if form else self._pieces.buffers.steps[index]
 
     def placed(self, index: int) -> Step:
         form = self._pieces.forms[index]
@@ -139,8 +161,7 @@ class _Layout:
         life = np.array([min(x[0] for x in moments)]), np.array([max(x[-1] for x in moments)])
         shared, strips = Strip(np.zeros(2, np.int64), *life), {}
         for index in stretch.steps:
-            form = self._pieces.forms[index] if stretch.delays else None
-            step = form.step if form else self._pieces.buffers.steps[index]
+            step = self._form(index)
             if step.scratch_bytes:
                 strips[index] = (
                     Strip(np.zeros(2, np.int64), *life) if step.keeps_scratch else shared

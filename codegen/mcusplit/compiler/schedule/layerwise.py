@@ -1,7 +1,13 @@
 """The layer-by-layer schedule: each step computes all its rows before the next starts."""
 
+from collections import Counter
+from collections.abc import Collection
 from itertools import accumulate
 
+import numpy as np
+
+from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, HotPart, pack_hottest_first
+from mcusplit.compiler.schedule.row_packing import Strip
 from mcusplit.compiler.kernels import Step, reset_steps
 from mcusplit.compiler.schedule.buffers import Buffer, Buffers
 from mcusplit.compiler.schedule.model import Schedule
@@ -9,7 +15,7 @@ from mcusplit.compiler.schedule.packing import Block, pack
 from mcusplit.ir.graph import Tensor
 
 
-def schedule_layerwise(buffers: Buffers) -> Schedule:
+def schedule_layerwise(buffers: Buffers, hot_bytes: int = 0) -> Schedule:
     graph, steps = buffers.graph, buffers.steps
     held: dict[Buffer, Block] = {}
     for buffer in buffers.all:
@@ -22,7 +28,13 @@ def schedule_layerwise(buffers: Buffers) -> Schedule:
     blocks |= {x: Block(x.scratch_bytes, i, i) for i, x in enumerate(steps) if x.scratch_bytes}
 
     distinct = list(dict.fromkeys(blocks.values()))
-    offsets = pack(distinct, buffers.alignment_bytes)
+    if hot_bytes:
+        passes = Counter({blocks[step]: SCRATCH_PASSES for step in steps if step in blocks})
+        for buffer, count in buffers.passes().items():
+            passes[held[buffer]] += count
+        offsets, hot = _in_two({x: passes[x] for x in distinct}, hot_bytes, buffers.alignment_bytes)
+    else:
+        offsets, hot = pack(distinct, buffers.alignment_bytes), HotPart()
     alive_bytes = _alive_bytes(distinct, max(len(steps), 1))
     busiest = alive_bytes.index(max(alive_bytes))
     return Schedule(
@@ -35,7 +47,25 @@ def schedule_layerwise(buffers: Buffers) -> Schedule:
         steps[busiest].layer if steps else graph.layers[0],
         alive_bytes[busiest],
         tuple(enumerate(alive_bytes[: len(steps)])),
+        hot=hot,
     )
+
+
+def _in_two(
+    passes: dict[Block, int], hot_bytes: int, alignment_bytes: int
+) -> tuple[dict[Block, int], HotPart]:
+    blocks = {
+        Strip(np.array([0, x.size_bytes]), np.array([x.first_step]), np.array([x.last_step])): x
+        for x in passes
+    }
+
+    def pack_rest(strips: Collection[Strip]) -> dict[Strip, int]:
+        offsets = pack([blocks[strip] for strip in strips], alignment_bytes)
+        return {strip: offsets[blocks[strip]] for strip in strips}
+
+    counts = {strip: passes[block] for strip, block in blocks.items()}
+    offsets, hot = pack_hottest_first(counts, hot_bytes, alignment_bytes, pack_rest)
+    return {blocks[strip]: offset for strip, offset in offsets.items()}, hot
 
 
 def _alive_bytes(blocks: list[Block], step_count: int) -> list[int]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+from mcusplit.compiler.schedule.hot import HotPart
 from mcusplit.compiler.kernels import Alias, Constant, Step
 from mcusplit.ir.graph import Graph, Layer, Tensor
 
@@ -52,6 +53,7 @@ class Schedule:
     """For each call in order: the position of its step, and the bytes that are alive."""
     extra_cycles: int = 0
     """What its loops are estimated to cost."""
+    hot: HotPart = HotPart()
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

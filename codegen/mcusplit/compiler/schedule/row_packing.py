@@ -69,6 +69,15 @@ def extent_bytes(offsets: Offsets) -> int:
     return max((offset + strip.size_bytes for strip, offset in offsets.items()), default=0)
 
 
+def pack_within(strips: Sequence[Strip], room_bytes: int, alignment_bytes: int) -> Offsets:
+    """Those that find room, taken in this order."""
+    arena, offsets = _Arena(sum(len(strip.births) for strip in strips), alignment_bytes), {}
+    for strip in (each for each in strips if each.size_bytes <= room_bytes):
+        if (offset := arena.lowest(strip)) + strip.size_bytes <= room_bytes:
+            offsets[strip] = arena.put(strip, offset)
+    return offsets
+
+
 def pack_rows(
     tensors: Sequence[Strip], rows: Sequence[Strip], alignment_bytes: int, enough_bytes: int
 ) -> Offsets:

@@ -26,6 +26,7 @@ def compile_directly(
         "-std=c99",
         "-O2",
         "-ffp-contract=off",
+        "-DMCS_EMULATED",
         f"-DMCS_LINK_WINDOW_BYTES={board.link.window_bytes}",
     ]
     command += [f"-I{folder}" for folder in folders]

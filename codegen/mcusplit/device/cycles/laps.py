@@ -33,6 +33,9 @@ class Cycles:
     def __add__(self, other: "Cycles") -> "Cycles":
         return Cycles(*map(sum, zip(vars(self).values(), vars(other).values(), strict=True)))
 
+    def __sub__(self, other: "Cycles") -> "Cycles":
+        return self + Cycles(*(-count for count in vars(other).values()))
+
 
 class Estimate(NamedTuple):
     whole: Cycles
@@ -44,6 +47,7 @@ def last_inference(log: bytes, point_tables: Sequence[range]) -> Estimate | None
     """None if there is none, or if it ran code that the table lacks."""
     whole, lap, points = None, Cycles(), defaultdict[int, Cycles](Cycles)
     is_running = keeps_running = False
+    marked: dict[int, Cycles] = {}
     for mark, address, untimed, *since_last in RECORD.iter_unpack(log):
         if mark == Mark.STARTS:
             whole, lap, is_running = Cycles(), Cycles(), True
@@ -55,7 +59,13 @@ def last_inference(log: bytes, point_tables: Sequence[range]) -> Estimate | None
             if untimed:
                 return None
             whole, lap = whole + Cycles(*since_last), lap + Cycles(*since_last)
-        if mark == Mark.OPENS_TRACE:  # Its one lap has no pause after it.
+        if mark in (Mark.FORKS, Mark.TURNS):
+            marked[mark] = whole
+        elif mark == Mark.JOINS:
+            halves = marked[Mark.TURNS] - marked[Mark.FORKS], whole - marked[Mark.TURNS]
+            shorter = min(halves, key=lambda half: half.total)
+            whole, lap = whole - shorter, lap - shorter
+        elif mark == Mark.OPENS_TRACE:  # Its one lap has no pause after it.
             keeps_running = True
         elif mark == Mark.LAPS:
             if keeps_running or not is_running:

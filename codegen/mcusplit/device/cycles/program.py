@@ -29,12 +29,19 @@ class Mark(IntEnum):
     """An inference, with empty caches."""
     LAPS = 4
     OPENS_TRACE = 5
+    FORKS = 6
+    """The second core's half of a call runs up to the next mark, and the first's up to the last."""
+    TURNS = 7
+    JOINS = 8
 
 
 _MARKED_FUNCTIONS = {
     "mcs_server_run": Mark.STARTS,
     "mcs_port_lap_ticks": Mark.LAPS,
     "mcs_trace_start": Mark.OPENS_TRACE,
+    "mcs_cores_fork": Mark.FORKS,
+    "mcs_cores_turn": Mark.TURNS,
+    "mcs_cores_join": Mark.JOINS,
 }
 
 

@@ -60,7 +60,13 @@ class SerialPort:
             port.exclusive, port.write_timeout = True, self._patience_seconds
         # Before opening, so that the lines never take another state on Windows.
         port.dtr, port.rts = link.dtr, link.rts
+        # Elsewhere opening sets both, and pyserial would clear DTR first. RTS alone resets an ESP32.
+        is_windows_port = sys.platform == "win32" and "://" not in url
+        port.dsrdtr = clears_dtr_last = not (link.dtr or link.rts or is_windows_port)
         port.open()
+        if clears_dtr_last:
+            with contextlib.suppress(OSError):  # A pty has no such line.
+                port.dtr = False
         if connection := getattr(port, "_socket", None):  # pyserial has no option for this.
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if not self._emulation:  # Opening a port may reset the board.

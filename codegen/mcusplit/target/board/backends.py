@@ -47,6 +47,11 @@ def with_backends(
         )
         for board in boards
     ]
+    for board in (each for each in settled if each.cores > 1 and each.backend != DEFAULT_BACKEND):
+        raise InputError(
+            f"Only the {DEFAULT_BACKEND} back end shares layers between cores. Leave cores=2 out for "
+            f"{board.name}, or use that back end."
+        )
     for unused in copies.keys() - {board.backend for board in settled}:
         raise InputError(
             f"--library is a copy for {unused}, which no board uses. Add --backend {unused}."

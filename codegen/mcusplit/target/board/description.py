@@ -156,6 +156,11 @@ class Board(Record, frozen=True):
     clock_hz: Positive = 100_000_000
     logic_volts: Factor = 3.3
     kernels: Symbol = "portable"
+    other_kernels: tuple[Symbol, ...] = ("portable",)
+    """Those that `:kernels=NAME` may choose."""
+    chip_cores: Literal[1, 2] = 1
+    cores: Literal[1, 2] = 1
+    """How many of them share the layers."""
     slowest_macs_per_second: Positive = 100_000
 
     stack_bytes: Size = 0
@@ -196,6 +201,8 @@ class Board(Record, frozen=True):
             raise ValueError("it needs either [build] or [platformio]")
         if self.emulator and (self.twin or self.platformio):
             raise ValueError("a board with [emulator] needs [build], and has no [twin]")
+        if self.cores > self.chip_cores:
+            raise ValueError("cores cannot be more than chip_cores")
         if self.choices and not self.platformio:
             raise ValueError("[choices] need [platformio]")
         if self.timing and self.build and f"-mcpu={self.timing.core}" not in self.build.cpu_flags:

@@ -17,7 +17,7 @@ _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
 # A Windows path has a colon of its own.
 _FILE_AND_SETTINGS = re.compile(r"(.*?\.toml)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _MEMORIES = ("flash", "ram")
-_KEYS = (*_MEMORIES, "reserve-flash", "reserve-ram", "port", "serial", "backend", "runtime")
+_KEYS = (*_MEMORIES, "reserve-flash", "reserve-ram", "port", "serial", "backend", "runtime", "kernels", "cores")
 
 
 def board_file(specification: str) -> Path | None:
@@ -49,6 +49,8 @@ def load_board(specification: str) -> Board:
     board = replace(
         board, **{key: settings[key] for key in ("backend", "runtime") if key in settings}
     )
+    board = _one_of(board, "kernels", settings, (board.kernels, *board.other_kernels))
+    board = _one_of(board, "cores", settings, range(1, board.chip_cores + 1))
     return _bind(board, settings.get("port"), settings.get("serial"))
 
 
@@ -66,6 +68,15 @@ def _choose(board: Board, setting: str) -> Board:
         f"Cannot read the board setting {setting!r}. Write it as {board.name}:flash=128K,ram=32K. "
         f"This board takes: {', '.join(known)}."
     )
+
+
+def _one_of(board: Board, key: str, settings: dict[str, str], values: Sequence[object]) -> Board:
+    by_text = {str(value): value for value in values}
+    if key in settings and settings[key].lower() not in by_text:
+        raise InputError(
+            f"{board.name} cannot take {key}={settings[key]}. Choose from: {', '.join(by_text)}."
+        )
+    return replace(board, **{key: by_text[settings[key].lower()]}) if key in settings else board
 
 
 def _size(board: Board, key: str, text: str, least: int, most: int) -> int:

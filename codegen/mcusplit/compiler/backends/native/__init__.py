@@ -3,9 +3,12 @@
 import functools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
+from mcusplit.compiler.backends.native.remarks import cores_remark, unit_remark
+from mcusplit.compiler.backends.native.psram import cycles_with_psram, in_two_parts
+from mcusplit.compiler.backends.native.sharing import Sharer
 from mcusplit.compiler.backends.backend import Backend, Interpreted
 from mcusplit.compiler.backends.native.efforts import effort_remark, fitted_device, wanted_effort
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
@@ -34,14 +37,14 @@ class _Leanest:
         family, graph = family_named(kernels), model.graph
         lean = prune(graph, model.operations, family.channel_step) if model.tuning.prune else None
         self.has_dead_channels = lean is not None
-        self._lowering = (
+        self.lowering = (
             Lowering(lean.graph, lean.operations, family) if lean else model.lowering(kernels)
         )
         self._layers = dict(zip(graph.layers, (lean.graph if lean else graph).layers, strict=True))
         self._originals = {lean: layer for layer, lean in self._layers.items()}
 
     def steps(self, layers: Sequence[Layer], effort: Effort) -> list[tuple[Layer, Step]]:
-        actions = self._lowering.actions([self._layers[layer] for layer in layers], effort)
+        actions = self.lowering.actions([self._layers[layer] for layer in layers], effort)
         return [(self._originals[step.layer], step) for step in actions if isinstance(step, Step)]
 
 
@@ -60,10 +63,14 @@ class Native(Backend[ScheduledDevice]):
     def __init__(self, model: Interpreted) -> None:
         super().__init__(model)
         self._leanest = functools.cache(functools.partial(_Leanest, model))
+        self._sharer = functools.lru_cache(64)(Sharer)
         self._overhead = functools.cache(lambda speed, *steps: speed.loop_overhead(*steps))
 
     def timed_steps(self, board: Board, layers: Sequence[Layer]) -> list[tuple[Layer, Step]]:
-        return self._leanest(board.kernels).steps(layers, wanted_effort(self.model, board))
+        leanest = self._leanest(board.kernels)
+        steps = leanest.steps(layers, wanted_effort(self.model, board))
+        sharer = self._sharer(leanest.lowering, load_speed(board))
+        return [(layer, sharer.whole(step) if board.cores > 1 else step) for layer, step in steps]
 
     def device_durations(self, device: ScheduledDevice) -> Mapping[Layer, Duration]:
         speed, durations = load_speed(device.board), defaultdict[Layer, Duration](Duration)
@@ -99,15 +106,17 @@ class Native(Backend[ScheduledDevice]):
             return ScheduledDevice(self, board, graphs, schedules, origins, effort)
 
         if self.model.tuning.optimize == "ram":
-            return within(0)
+            return in_two_parts(within(0), fitters)
         device = within(math.inf)
         if not may_fuse:
             return device
         for _ in range(2):  # Where code runs from RAM, the loops themselves take some of the room.
             if device.arena_bytes > device.arena_room_bytes:
                 device = within(device.arena_room_bytes)
-        needs_psram = board.psram_bytes and (device.arena_in_psram or not device.fits)
-        return within(board.psram_bytes) if needs_psram else device
+        if not board.psram_bytes or (device.fits and not device.arena_in_psram):
+            return device
+        parted = (in_two_parts(each, fitters) for each in (within(board.psram_bytes), device))
+        return min(parted, key=lambda each: (not each.fits, cycles_with_psram(each)))
 
     def may_fit_ram(self, board: Board, group: Graph, free: Collection[Tensor]) -> bool:
         fitter = self._fitter(board, self._prepare(board, group), LEAN)
@@ -116,7 +125,7 @@ class Native(Backend[ScheduledDevice]):
         ).arena_room_bytes
         return fitter.may_fit(max(room_bytes, board.psram_bytes), free)
 
-    def remark_on_kernels(self, device: ScheduledDevice) -> str | None:
+    def remarks_on_kernels(self, device: ScheduledDevice) -> Iterator[str]:
         board, leanest = device.board, self._leanest(device.board.kernels)
         layers = [layer for graph in device.graphs.values() for layer in graph.layers]
 
@@ -124,7 +133,9 @@ class Native(Backend[ScheduledDevice]):
             pairs = zip(leanest.steps(layers, one), leanest.steps(layers, other), strict=True)
             return sum(a.kernel != b.kernel for (_, a), (_, b) in pairs)
 
-        return effort_remark(board.name, device.effort, wanted_effort(self.model, board), differ)
+        wanted = replace(wanted_effort(self.model, board), cores=device.effort.cores)
+        remark = effort_remark(board.name, device.effort, wanted, differ)
+        yield from filter(None, (remark or unit_remark(device), cores_remark(device)))
 
     def sources(self, device: ScheduledDevice, name: str, *, keeps_state: bool) -> dict[str, bytes]:
         values = SourceNames(device, device.steps()).template_values(name, keeps_state)
@@ -145,4 +156,7 @@ class Native(Backend[ScheduledDevice]):
         if streamed and streamed in graph.inputs:
             actions.insert(0, pull_step(streamed, graph.layers[0]))
         overhead = functools.partial(self._overhead, load_speed(board))
-        return Fitter(Buffers(graph, actions), group.lowering.row_form, overhead)
+        if effort.cores == 1:
+            return Fitter(Buffers(graph, actions), group.lowering.row_form, overhead)
+        sharer = self._sharer(group.lowering, load_speed(board))
+        return Fitter(Buffers(graph, [sharer.whole(x) if isinstance(x, Step) else x for x in actions]), sharer.row_form, overhead)

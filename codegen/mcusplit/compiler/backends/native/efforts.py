@@ -18,7 +18,7 @@ def wanted_effort(model: Interpreted, board: Board) -> Effort:
     """On a board with room for it."""
     optimize = model.tuning.optimize
     cache_bytes = board.timing.cache_bytes if board.timing else 0
-    effort = Effort(spares_ram=optimize == "ram", cache_bytes=cache_bytes)
+    effort = Effort(spares_ram=optimize == "ram", cache_bytes=cache_bytes, cores=board.cores)
     return effort.lavish_for(model.graph.layers if optimize == "fastest" else ())
 
 
@@ -30,6 +30,8 @@ def fitted_device(wanted: Effort, scheduled: Scheduler) -> ScheduledDevice:
     usual = scheduled(replace(wanted, lavish_layers=frozenset()), True)
     if usual.fits:
         return _spending(usual, lavish, scheduled) if lavish else usual
+    if wanted.cores > 1:
+        return fitted_device(replace(wanted, cores=1), scheduled)
     if not usual.has_tuned_kernels:
         return usual
     return min(usual, scheduled(LEAN, True), key=_shortfall_bytes)

@@ -36,7 +36,7 @@ KERNELS = (
 )
 
 
-def _call(lanes: int, operation: Operation, allowance: Allowance | None = None) -> Call | None:
+def call(lanes: int, operation: Operation, allowance: Allowance | None = None) -> Call | None:
     if not layout.is_int8_convolution(operation) or operation.window.taps > MAX_TAPS:
         return None
     if layout.is_depthwise(operation):
@@ -56,15 +56,15 @@ def _compressed_call(
 
 def family_with(name: str, lanes: int, *, is_plain_c: bool) -> Family:
     """For a core whose registers hold the sums of so many channels."""
-    call, compressed_call = partial(_call, lanes), partial(_compressed_call, lanes)
+    own, compressed_call = partial(call, lanes), partial(_compressed_call, lanes)
     return Family(
         name,
         KERNELS,
-        call,
+        own,
         portable.FAMILY,
         compressed_call,
         is_plain_c=is_plain_c,
-        faster_call=call,
+        faster_call=own,
     )
 
 

@@ -37,6 +37,10 @@ class ConvPackedLut(CompressedKernel[ConvPacked]):
     parameters = TUNED_PARAMETERS
     loading_parameters = TUNED_LOADING_PARAMETERS
 
+    @property
+    def separate_blocks(self) -> int:
+        return 1 if self.conv.window.output_channels % self.conv.block else self.blocks
+
     def work(self, rows: int) -> Terms:
         conv = self.conv
         counts = Counts(conv.window, rows, self.blocks * conv.block)
@@ -61,6 +65,7 @@ def expanding_call(conv: Convolution, lut: Lut, lanes: int, allowance: Allowance
     # The portable kernel has four filters in scratch too.
     most = LANES + (allowance.scratch_bytes + allowance.idle_bytes) // channel_bytes
     most = MAX_BLOCK_CHANNELS if allowance.is_lavish else min(most, MAX_BLOCK_CHANNELS)
+    most = min(most, channels // 2) if allowance.wants_halves else most
     block = block_size(channels, most, LANES, STAGING_CHANNELS)
     starts, plain = layout.tile_starts(channels, block), plan.kernel(plan.ending, block)
     ordered = chunks.of(lut.indices.reshape(channels, -1))[np.add.outer(starts, np.arange(block))]

@@ -99,13 +99,17 @@ def interleaved(weights: Array, lanes: int) -> Array:
 
 @dataclass(frozen=True)
 class ConvPackedPasses(BlockKernel[ConvPacked]):
-    """Goes over the image once for each set of filters that the flash's cache holds."""
+    """Goes over the image once for each set of filters that the flash's cache holds, or a core takes."""
 
     pass_channels: int
 
     name = "conv_packed_passes"
     shares_fit_of = ConvPacked.name
     parameters = PARAMETERS
+
+    @property
+    def separate_blocks(self) -> int:
+        return self.blocks
 
     def size_facts(self) -> list[str]:
         return [*self.conv.size_facts(), self.variant]
@@ -163,7 +167,13 @@ def dot_call(conv: Convolution, lanes: int, allowance: Allowance | None) -> Call
     ):
         channel_bytes = stored[0].size + plan.ending.constants[0].nbytes
         cached = int(CACHE_SHARE * allowance.cache_bytes / channel_bytes) // LANES * LANES or cached
+    if allowance and allowance.wants_halves and conv.groups == 1:
+        passes = -(-per_group // cached)
+        cached = whole_words(-(-per_group // (passes + passes % 2)))
     block = whole_words(-(-per_group // -(-per_group // min(most, cached))))
+    if allowance and allowance.wants_halves:
+        block = whole_words(-(-cached // -(-cached // most)))
+        cached += -cached % block
     blocks = [
         padded(group[first : first + block], 1 if plan.is_triple else LANES, 0)
         for group in np.split(stored, conv.groups)
