@@ -1,7 +1,7 @@
 /* Runs half of a layer on a second core, for a board with cores=2. See docs/esp32.md.
  *
- * The definitions are weak, so that all the models of a program share one worker. They must then take
- * turns. Define MCS_OWN_CORES to supply the three functions yourself. */
+ * The definitions are weak, so that all the models of a program share one worker. They must then
+ * take turns. Define MCS_OWN_CORES to supply the three functions yourself. */
 #ifndef MCS_CORES_H
 #define MCS_CORES_H
 
@@ -59,7 +59,8 @@ MCS_ONE_COPY bool mcs_cores_start(void) {
         mcs_worker.done = mcs_worker.done ? mcs_worker.done : xSemaphoreCreateBinary();
         if (mcs_worker.done != NULL) { /* The stack holds the saved vector registers too. */
             xTaskCreatePinnedToCore(mcs_serve_work, "mcusplit", MCS_WORKER_STACK_BYTES + 1024, NULL,
-                                    uxTaskPriorityGet(NULL), &mcs_worker.task, 1 - xPortGetCoreID());
+                                    uxTaskPriorityGet(NULL), &mcs_worker.task,
+                                    1 - xPortGetCoreID());
         }
     }
     return mcs_worker.task != NULL;
@@ -109,7 +110,8 @@ static void mcs_serve_work(void) {
 MCS_ONE_COPY bool mcs_cores_start(void) {
     if (!mcs_worker.has_started) {
         multicore_reset_core1();
-        multicore_launch_core1_with_stack(mcs_serve_work, mcs_worker.stack, sizeof mcs_worker.stack);
+        multicore_launch_core1_with_stack(mcs_serve_work, mcs_worker.stack,
+                                          sizeof mcs_worker.stack);
     }
     return mcs_worker.has_started = true;
 }

@@ -33,7 +33,8 @@ MCS_SHARED int32_t mcs_mac16_dot(const uint8_t *staged, mcs_source_t weights, mc
 }
 /* clang-format on */
 
-/* Returns the sum of the even inputs. The odd ones are staged less 127, which the biases account for. */
+/* Returns the sum of the even inputs. The odd ones are staged less 127, which the biases account
+ * for. */
 MCS_INLINE int32_t mcs_mac16_stage(mcs_source_t pixel, mcs_index_t count, mcs_index_t rounds,
                                    uint8_t *staged) {
     int32_t sum = 0;

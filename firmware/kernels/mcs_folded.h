@@ -41,7 +41,8 @@ MCS_INLINE uint8_t mcs_folded_output(const mcs_folded_t *finish, mcs_folded_scal
     int32_t scaled;
 #ifdef MCS_LX6 /* Spelt out, so that the twin's compiler uses them too. */
     __asm__("mulsh %0, %1, %2" : "=r"(scaled) : "r"(4 * small), "r"(multiplier));
-    scaled = (scaled + scaling.offset + (finish->is_signed ? 2 * (total >> 31) : 0)) >> scaling.shift;
+    scaled =
+        (scaled + scaling.offset + (finish->is_signed ? 2 * (total >> 31) : 0)) >> scaling.shift;
     __asm__("min %0, %0, %1" : "+r"(scaled) : "r"(finish->clamp.high));
     __asm__("max %0, %0, %1" : "+r"(scaled) : "r"(finish->clamp.low));
     return (uint8_t)scaled;

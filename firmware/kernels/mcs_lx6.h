@@ -1,5 +1,5 @@
-/* The main loop of mcs_packed.h in assembly for the ESP32 and the S3. Its sums, operands and pointers
- * take every register, so compilers spill. The loop never waits for a load or a product. */
+/* The main loops of mcs_packed.h in assembly for the ESP32 and the S3. Their sums, operands and
+ * pointers take every register, so compilers spill. They never wait for a load or a product. */
 #ifndef MCS_LX6_H
 #define MCS_LX6_H
 
@@ -8,7 +8,7 @@
 typedef struct {
     uint32_t starts[2];
     const uint8_t *staged;
-    mcs_index_t step_pairs, is_first;
+    mcs_index_t depth, is_first;
     uint32_t mask;
     uint8_t *totals, *end;
 } mcs_lx6_tiles_t;
@@ -44,8 +44,14 @@ MCS_SHARED void mcs_lx6_tiles(mcs_lx6_tiles_t *tiles, mcs_source_t weights) {
             "1: l32i a8, a2, 0\n l32i a9, a2, 4\n l32i a5, a2, 12\n l32i a2, a2, 8\n"
             "mov a10, a8\n mov a11, a9\n mov a12, a8\n mov a13, a9\n mov a14, a8\n mov a15, a9\n"
             "l8ui a4, a3, 0\n l32i a6, a2, 0\n l32i a7, a2, 4\n"
-            "loop a5, 2f\n"
+            "bbci a5, 1, 5f\n"
+            "wsr.acclo a5\n"
             MCS_STEP("0", "") MCS_STEP("1", "addi a2, a2, 16\n addi a3, a3, 8\n")
+            "rsr.acclo a5\n"
+            "5: srli a5, a5, 2\n"
+            "loopnez a5, 2f\n"
+            MCS_STEP("0", "") MCS_STEP("1", "") MCS_STEP("2", "")
+            MCS_STEP("3", "addi a2, a2, 32\n addi a3, a3, 16\n")
             "2: rsr.m1 a2\n"
             "l32i a5, a2, 16\n l32i a7, a2, 20\n l32i a6, a2, 24\n"
             "beqz a5, 3f\n"
@@ -55,6 +61,22 @@ MCS_SHARED void mcs_lx6_tiles(mcs_lx6_tiles_t *tiles, mcs_source_t weights) {
             "4: l32i a7, a2, 28\n addi a6, a6, 48\n s32i a6, a2, 24\n"
             "sub a7, a7, a6\n bnez a7, 1b");
 }
+
+/* As mcs_triple_stage, for so many rounds of four values. */
+MCS_SHARED void mcs_lx6_stage(uint32_t *input_sums, const mcs_source_t *pixels, uint8_t *staged,
+                              mcs_index_t rounds) {
+    MCS_ROUTINE(input_sums, pixels, staged, rounds,
+            "l32i a6, a3, 0\n l32i a7, a3, 4\n l32i a8, a3, 8\n l32i a9, a2, 0\n l32i a10, a2, 4\n"
+            "loop a5, 1f\n"
+            ".irp at, 0, 1, 2, 3\n"
+            "l8ui a12, a7, \\at\n l8ui a11, a6, \\at\n l8ui a13, a8, \\at\n"
+            "sext a12, a12, 7\n sext a11, a11, 7\n sext a13, a13, 7\n"
+            "slli a14, a12, 21\n slli a12, a12, 10\n add a11, a11, a14\n add a13, a13, a12\n"
+            "s32i a11, a4, 8*\\at\n s32i a13, a4, 8*\\at+4\n add a9, a9, a11\n add a10, a10, a13\n"
+            ".endr\n"
+            "addi a6, a6, 4\n addi a7, a7, 4\n addi a8, a8, 4\n addi a4, a4, 32\n"
+            "1: s32i a9, a2, 0\n s32i a10, a2, 4");
+}
 /* clang-format on */
 
 MCS_INLINE void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,
@@ -62,7 +84,7 @@ MCS_INLINE void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights,
     mcs_lx6_tiles_t tiles = {
         {mcs_triple_start(chunk, 0), mcs_triple_start(chunk, 1)},
         chunk->staged,
-        chunk->depth / 2,
+        chunk->depth,
         chunk->is_first,
         (UINT32_C(1) << MCS_TRIPLE_BITS) - 1,
         totals,

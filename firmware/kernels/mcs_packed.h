@@ -127,6 +127,12 @@ MCS_SHARED void mcs_triple_ones(const mcs_chunk_t *chunk, mcs_source_t weights, 
 /* Stages `count` values of each of three pixels. */
 MCS_INLINE void mcs_triple_stage(uint32_t input_sums[2], const mcs_source_t pixels[3],
                                  uint8_t *staged, mcs_index_t count) {
+#ifdef MCS_LX6
+    if (count % 4 == 0 && count > 4) {
+        mcs_lx6_stage(input_sums, pixels, staged, count / 4);
+        return;
+    }
+#endif
     uint32_t first_sum = input_sums[0], second_sum = input_sums[1];
     MCS_UNROLL(4)
     for (mcs_index_t i = 0; i < count; ++i) {

@@ -14,7 +14,8 @@ typedef void (*mcs_pie_pixels_t)(mcs_source_t stream, uint8_t *scratch, uint8_t 
 typedef struct {
     mcs_window_t window;
     mcs_index_t blocks;
-    /* The second reads each line of taps as one run, so it serves only where no column is padding. */
+    /* The second reads each line of taps as one run, so it serves only where no column is padding.
+     */
     mcs_pie_pixels_t pixels, inner_pixels;
     mcs_index_t block_bytes;
     /* Scratch holds what the routines keep, the table, and zero points for taps in the padding. */
@@ -32,8 +33,8 @@ MCS_INLINE void mcs_pie_slide(const mcs_window_pie_t *layer, mcs_index_t row, ui
             !layer->pixels ||
             (layer->inner_pixels && mcs_axis_is_inside(&window->columns, column, column));
         count = mcs_point_taps(window, input, row, column, scratch + layer->padding_offset, taps);
-        (is_inner ? layer->inner_pixels : layer->pixels)(
-            stream, scratch, line + column * window->output_channels, count);
+        (is_inner ? layer->inner_pixels
+                  : layer->pixels)(stream, scratch, line + column * window->output_channels, count);
     }
 }
 

@@ -1,7 +1,8 @@
 /* mcs_window_pie.h with compressed weights. One block's stream at a time is rebuilt in scratch.
  *
- * A unit's weights are [place][lane]. Its indices are [lane][place], each lane's padded to a multiple
- * of eight, and the tables are in the same order. The constants are all else that the streams hold. */
+ * A unit's weights are [place][lane]. Its indices are [lane][place], each lane's padded to a
+ * multiple of eight, and the tables are in the same order. The constants are all else that the
+ * streams hold. */
 #ifndef MCS_WINDOW_PIE_LUT_H
 #define MCS_WINDOW_PIE_LUT_H
 

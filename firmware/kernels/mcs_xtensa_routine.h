@@ -1,7 +1,8 @@
 /* How C enters the assembly routines for the ESP32 and the ESP32-S3.
  *
- * A routine is the whole body of an ordinary function, as LOOP does not nest, and may change a2-a15.
- * It keeps a7 in a MAC16 register meanwhile, since a build may reserve that for the frame pointer. */
+ * A routine is the whole body of an ordinary function, as LOOP does not nest, and may change
+ * a2-a15. It keeps a7 in a MAC16 register meanwhile, since a build may reserve that for the frame
+ * pointer. */
 #ifndef MCS_XTENSA_ROUTINE_H
 #define MCS_XTENSA_ROUTINE_H
 

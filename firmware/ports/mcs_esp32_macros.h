@@ -1,11 +1,12 @@
-/* Teaches the ESP8266's assembler the ESP32's mnemonics. The twins' builds include it first in every
- * source, so the models themselves hold only what Espressif's own assembler takes. */
+/* Teaches the ESP8266's assembler the ESP32's mnemonics. The twins' builds include it first in
+ * every source, so the models themselves hold only what Espressif's own assembler takes. */
 #ifndef MCS_ESP32_MACROS_H
 #define MCS_ESP32_MACROS_H
 
 #include "mcs_esp32_opcodes.h"
 
-/* Debian's libraries have the other calling convention, so each of these is called through a thunk. */
+/* Debian's libraries have the other calling convention, so each of these is called through a thunk.
+ */
 #define MCS_LIBRARY_FUNCTIONS                                                                      \
     "memcmp, memcpy, memmove, memset, strlen, strncmp, malloc, calloc, free, abs, ceilf, expf, "   \
     "expm1f, fabsf, floorf, ldexpf, logf, roundf, sqrtf, tanhf, __ashldi3, __ashrdi3, __lshrdi3, " \
@@ -34,9 +35,10 @@ __asm__(".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
         ".set .Lregister_sp, 1\n"
 
         ".macro mcs_scatter step, least, places:vararg\n"
-        ".set .Lcount, 1\n"
+        ".set .Lcount, 1\n .set .Lsteps, .Lvalue / \\step\n"
+        ".if \\least > 0\n .set .Lsteps, .Lsteps - \\least\n .endif\n"
         ".irp place, \\places\n"
-        ".if (.Lvalue / \\step) & .Lcount\n .set .Lword, .Lword | (1 << \\place)\n .endif\n"
+        ".if .Lsteps & .Lcount\n .set .Lword, .Lword | (1 << \\place)\n .endif\n"
         ".set .Lcount, 2 * .Lcount\n"
         ".endr\n"
         ".if (.Lvalue % \\step) || (.Lvalue < \\least) || (.Lvalue >= (\\least + \\step * .Lcount))\n"
@@ -50,9 +52,11 @@ __asm__(".irp n, 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n"
         MCS_VECTOR_OPCODES(MCS_OPCODE_MACRO)
 
         ".macro retw.n\n .byte 0x1D, 0xF0\n .endm\n"
-        ".macro loop count, end\n"
-        ".byte 0x76, 0x80 | .Lregister_\\count\n .byte \\end - . - 2\n"
+        ".macro mcs_loop kind, count, end\n"
+        ".byte 0x76, \\kind | .Lregister_\\count\n .byte \\end - . - 2\n"
         ".endm\n"
+        ".macro loop count, end\n mcs_loop 0x80, \\count, \\end\n .endm\n"
+        ".macro loopnez count, end\n mcs_loop 0x90, \\count, \\end\n .endm\n"
 
         /* The compiler calls a helper where the ESP32 has an instruction. */
         ".macro mcs_inline name, lines:vararg\n"

@@ -6,7 +6,7 @@
 /* clang-format off */
 
 /* Where an operand goes: its name, whether it is a register, the step and the least of its values,
- * and the instruction's bits that hold it, from its lowest. */
+ * and the instruction's bits that hold it, from its lowest. They count from a least that is above 0. */
 #define MCS_FIELDS(X)                                                                              \
     X(R, 1, 1, 0, 12, 13, 14, 15)                                                                  \
     X(S, 1, 1, 0, 8, 9, 10, 11)                                                                    \
@@ -32,6 +32,7 @@
     X(LONG_HALF_LANE, 0, 1, 0, 16, 17, 18)                                                         \
     X(FRAME, 0, 8, 0, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23)                              \
     X(SPILL, 0, 4, -64, 12, 13, 14, 15)                                                            \
+    X(SIGN_BIT, 0, 1, 7, 4, 5, 6, 7)                                                               \
     X(ROTATION, 0, 1, -8, 4, 5, 6, 7)
 
 /* Each has a mnemonic, its bits with every operand zero, and its operands. NONE, like an operand
@@ -48,11 +49,14 @@
     X(, "rotw", 0x408000, ROTATION, NONE, NONE, NONE, NONE)                                        \
     X(, "min", 0x430000, R, S, T, NONE, NONE)                                                      \
     X(, "max", 0x530000, R, S, T, NONE, NONE)                                                      \
+    X(, "sext", 0x230000, R, S, SIGN_BIT, NONE, NONE)                                              \
+    X(, "clamps", 0x330000, R, S, SIGN_BIT, NONE, NONE)                                            \
     X(, "quou", 0xC20000, R, S, T, NONE, NONE)                                                     \
     X(, "quos", 0xD20000, R, S, T, NONE, NONE)                                                     \
     X(, "remu", 0xE20000, R, S, T, NONE, NONE)                                                     \
     X(, "rems", 0xF20000, R, S, T, NONE, NONE)                                                     \
     X(, "mula.aa.ll", 0x780004, S, T, NONE, NONE, NONE)                                            \
+    X(, "mula.aa.lh", 0x7A0004, S, T, NONE, NONE, NONE)                                            \
     X(, "mula.aa.hh", 0x7B0004, S, T, NONE, NONE, NONE)                                            \
     X(, "wfr", 0xFA0050, R, S, NONE, NONE, NONE)                                                   \
     X(, "rfr", 0xFA0040, R, S, NONE, NONE, NONE)                                                   \

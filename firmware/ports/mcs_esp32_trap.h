@@ -22,7 +22,9 @@ extern mcs_trap_t mcs_trap;
 typedef void (*mcs_behaviour_t)(const int32_t *operands);
 
 #define MCS_FIELD_NAME(name, ...) MCS_FIELD_##name,
-enum { MCS_FIELDS(MCS_FIELD_NAME) MCS_FIELD_NONE };
+enum {
+    MCS_FIELDS(MCS_FIELD_NAME) MCS_FIELD_NONE
+};
 
 typedef struct {
     mcs_behaviour_t run;

@@ -37,7 +37,8 @@ __asm__(".macro rrr op2, op1, r, s, t\n"
         ".text");
 
 #ifdef __XTENSA_WINDOWED_ABI__
-/* C would get the other calling convention than the library's. logf passes only infinities and NaN. */
+/* C would get the other calling convention than the library's. logf passes only infinities and NaN.
+ */
 __asm__("begin __truncdfsf2\n"
         "extui a4, a3, 20, 11\n addmi a4, a4, -2048\n beqi a4, -1, 1f\n ill\n"
         "1: slli a2, a3, 4\n srli a2, a2, 1\n extui a3, a3, 31, 1\n slli a3, a3, 31\n"

@@ -1,9 +1,12 @@
 """What real ports do, each on a stand-in in front of real firmware."""
 
+import fcntl
 import json
 import os
 import signal
+import struct
 import subprocess
+import termios
 from xml.etree import ElementTree
 
 import numpy as np
@@ -196,3 +199,20 @@ def test_lines_that_would_hold_a_board_in_reset_stay_clear(wide_with_dtr_clear):
         assert mcusplit.verify(wide_with_dtr_clear[0], ports=[url], samples=2).ok
     assert raised
     assert not any(raised)
+
+
+def test_opening_a_port_never_leaves_rts_set_alone(wide_with_dtr_clear, tmp_path, monkeypatch):
+    """That state resets an ESP32. A pty has no lines, so they are kept here, set as opening sets them."""
+    states, ioctl = [termios.TIOCM_DTR | termios.TIOCM_RTS], fcntl.ioctl
+
+    def with_lines(descriptor, request, *arguments):
+        if request not in (termios.TIOCMBIS, termios.TIOCMBIC):
+            return ioctl(descriptor, request, *arguments)
+        (lines,) = struct.unpack("I", arguments[0])
+        states.append(states[-1] | lines if request == termios.TIOCMBIS else states[-1] & ~lines)
+        return 0
+
+    monkeypatch.setattr(fcntl, "ioctl", with_lines)
+    assert verify_on(PtyBoard, wide_with_dtr_clear, tmp_path).ok
+    assert termios.TIOCM_RTS not in states
+    assert states[-1] == 0

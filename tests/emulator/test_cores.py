@@ -22,6 +22,8 @@ pytestmark = pytest.mark.usefixtures("wheel")
         ("qemu-rv32", "int8", 1),
         ("qemu-xtensa", "int8", 0),
         ("qemu-xtensa", "float32", 0),
+        ("qemu-esp32s3", "int8", 1),
+        ("qemu-esp32", "float32", 1),
     ],
 )
 def test_operators_on_cores_with_16_bit_ints_or_strict_alignment(board, dtype, share, tmp_path):

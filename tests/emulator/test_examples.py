@@ -9,7 +9,7 @@ pytestmark = pytest.mark.usefixtures("wheel")
 def test_the_camera_example(tmp_path):
     require_boards("esp32dev")
     copy, printed = run_example("camera", tmp_path)
-    assert "ran on its twin qemu-xtensa" in printed
+    assert "ran on its twin qemu-esp32" in printed
     assert "Accuracy on the devices: 100.00%" in printed
     assert (
         "stripes_invoke_streamed"

@@ -8,21 +8,11 @@ import pytest
 
 import mcusplit
 from support.builder import residual_network
-from support.environment import MCUSPLIT, cli, edited_board, replace_in_file, require_boards
+from support.environment import MCUSPLIT, cli, edited_board
+from support.faults import build_with
 
 DEEP_STACK = "volatile uint8_t deep[%d]; for (unsigned i = 0; i < sizeof deep; ++i) deep[i] = 1;"
 UNALIGNED = "uint8_t *volatile odd = arena + 1; (void)*(volatile uint32_t *)(void *)odd;"
-
-
-def build_with(statement, board, folder):
-    """Builds firmware that runs the statement at the start of each inference."""
-    require_boards(board)
-    mcusplit.generate(residual_network().save(folder), [board], folder / "out")
-    (source,) = folder.glob("out/src/*/net_model.c")
-    opening = "static mcs_status_t mcs_run_group_0(void) {"
-    replace_in_file(source, opening, opening + statement)
-    mcusplit.build(folder / "out", emulate=True)
-    return folder / "out"
 
 
 @pytest.mark.real_processes

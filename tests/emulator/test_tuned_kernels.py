@@ -1,13 +1,10 @@
 """The tuned kernels at the edges of their tiles, on each core."""
 
-import re
-
 import pytest
 
 import mcusplit
 from support import cases, tile_cases
-from support.builder import Builder
-from support.checks import assert_firmware_is_right
+from support.checks import assert_firmware_is_right, kernels_in, swept
 from support.environment import packed_host, require_boards
 from support.wide_cases import WIDE_SWEEPS
 
@@ -29,13 +26,6 @@ SIGNS = {
 }
 
 
-def swept(sweeps, seed, folder):
-    net = Builder(seed)
-    for sweep in sweeps:
-        sweep(net)
-    return net.save(folder)
-
-
 @pytest.mark.sweep(per="board")
 @pytest.mark.parametrize("share", range(2))
 @pytest.mark.parametrize(("seed", "board"), list(enumerate(SIGNS, 4)))
@@ -45,11 +35,6 @@ def test_kernels_equal_the_wheel_in_qemu(board, seed, share, tmp_path):
     assert_firmware_is_right(swept(sweeps[share::2], seed, tmp_path), [board], tmp_path, samples=5)
     (source,) = tmp_path.glob("project/src/*/net_model.c")
     assert SIGNS[board] in source.read_text()
-
-
-def kernels_in(folder):
-    (source,) = folder.glob("project/src/*/net_model.c")
-    return set(re.findall(r"mcs_(\w+)_row\(&layer", source.read_text()))
 
 
 @pytest.mark.sweep(per="board")

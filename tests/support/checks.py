@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 
 import mcusplit
@@ -7,6 +9,7 @@ from mcusplit.ir.graph import FLOAT32
 from mcusplit.ir.ops import Reference
 from mcusplit.model.frontends import load_model
 from mcusplit.model.samples import load_samples, seeded_samples
+from support.builder import Builder
 from support.environment import SANITIZED_HOST
 
 
@@ -75,3 +78,15 @@ def assert_runs_whole_and_split(path, folder, reference="tflite-micro", **option
             path, boards, folder, reference, split_at=split_at, **options
         )
     return result
+
+
+def swept(sweeps, seed, folder):
+    net = Builder(seed)
+    for sweep in sweeps:
+        sweep(net)
+    return net.save(folder)
+
+
+def kernels_in(folder):
+    (source,) = folder.glob("project/src/*/net_model.c")
+    return set(re.findall(r"mcs_(\w+)_row\(&layer", source.read_text()))

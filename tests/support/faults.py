@@ -2,7 +2,9 @@
 
 import re
 
-from support.environment import replace_in_file
+import mcusplit
+from support.builder import residual_network
+from support.environment import replace_in_file, require_boards
 
 
 def flip_weights(source, layer):
@@ -19,3 +21,14 @@ def after_layer(source, layer, statement):
     found = pattern.search(text, text.index("mcs_run_group_"))
     planted = f"{{ uint8_t *bytes = {found[1]}; {statement}; }}\n"
     source.write_text(text[: found.end()] + planted + text[found.end() :])
+
+
+def build_with(statement, board, folder):
+    """Builds firmware that runs the statement at the start of each inference."""
+    require_boards(board)
+    mcusplit.generate(residual_network().save(folder), [board], folder / "out")
+    (source,) = folder.glob("out/src/*/net_model.c")
+    opening = "static mcs_status_t mcs_run_group_0(void) {"
+    replace_in_file(source, opening, opening + statement)
+    mcusplit.build(folder / "out", emulate=True)
+    return folder / "out"

@@ -112,7 +112,7 @@ def test_bad_settings_are_explained(specification, message):
         ("window_bytes = 256", "window_bytes = 1024", "less than"),
         ('"huge_app.csv"', '"a\\nextra_scripts = b.py"', "options"),
         ('"-DBOARD_HAS_PSRAM"', '"!echo"', "flags"),
-        ('"qemu-xtensa"', '"pico"', "not emulated"),
+        ('"qemu-esp32"', '"pico"', "not emulated"),
     ],
 )
 def test_bad_board_files_are_explained(old, new, message, tmp_path):

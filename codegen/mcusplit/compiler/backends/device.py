@@ -159,7 +159,9 @@ class Device(ABC):
 
     @property
     def ram_bytes(self) -> int:
-        return self._ram_bytes_beside_arena + (self.hot_arena_bytes if self.arena_in_psram else self.arena_bytes)
+        return self._ram_bytes_beside_arena + (
+            self.hot_arena_bytes if self.arena_in_psram else self.arena_bytes
+        )
 
     @property
     def twin(self) -> Board | None:

@@ -73,7 +73,10 @@ class ScheduledDevice(Device):
                 *self._interface_items(),
                 *self.step_items(self.steps()),
                 *self.step_items(each.step for each in self.known_answers),
-                *(Item(x, len(x.output.content), KNOWN_ANSWER_CODE_BYTES) for x in self.known_answers),
+                *(
+                    Item(x, len(x.output.content), KNOWN_ANSWER_CODE_BYTES)
+                    for x in self.known_answers
+                ),
                 *map(costs.loop_item, looped),
                 Item("two parts", code_bytes=TWO_PARTS_CODE_BYTES if self.hot_arena_bytes else 0),
                 Item("stream", code_bytes=STREAM_CODE_BYTES if self.streams_input else 0),

@@ -7,7 +7,16 @@ from itertools import pairwise
 import numpy as np
 
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
-from mcusplit.compiler.kernels import Constant, Function, KnownAnswer, Role, Routine, Scratch, Step, family_named
+from mcusplit.compiler.kernels import (
+    Constant,
+    Function,
+    KnownAnswer,
+    Role,
+    Routine,
+    Scratch,
+    Step,
+    family_named,
+)
 from mcusplit.compiler.kernels.structs import is_struct, members
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.rendering.c_syntax import c_literal
@@ -43,7 +52,10 @@ class SourceNames:
         # from the model's own prefix.
         checks = [each.step for each in device.known_answers]
         for step in (*own_steps, *checks):
-            kernel, layer = step.kernel, "mcs_check" if step in checks else f"mcs_layer_{step.layer.number}"
+            kernel, layer = (
+                step.kernel,
+                "mcs_check" if step in checks else f"mcs_layer_{step.layer.number}",
+            )
             self.functions.setdefault(step.function, f"{layer}_{kernel.name}_{len(self.functions)}")
             for routine in kernel.routines:
                 self.routines.setdefault(routine, f"mcs_{routine.template}_{len(self.routines)}")

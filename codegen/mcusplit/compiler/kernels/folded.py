@@ -15,11 +15,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.ir.ops.base import Clamp
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.declaration import Terms
 from mcusplit.compiler.kernels.structs import Bounds, plain_number
 from mcusplit.ir.graph import Array
+from mcusplit.ir.ops.base import Clamp
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.finish import Finish
 

@@ -88,7 +88,9 @@ class Step:
     @property
     def longer_share(self) -> float:
         """Of its work, for the core that has more."""
-        parts = 1 if not self.sharing else self.sharing.blocks if self.sharing.blocks > 1 else self.rows
+        parts = (
+            1 if not self.sharing else self.sharing.blocks if self.sharing.blocks > 1 else self.rows
+        )
         return -(-parts // 2) / parts
 
     @property

@@ -5,12 +5,12 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from mcusplit.compiler.kernels.arguments import Space
-from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, pack_hottest_first
 from mcusplit.compiler.kernels import Access, Constant, Step, reset_steps
+from mcusplit.compiler.kernels.arguments import Space
 from mcusplit.compiler.kernels.rows import NO_ROW
 from mcusplit.compiler.schedule.buffers import Buffer
 from mcusplit.compiler.schedule.fusion import Fusion, Stretch
+from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, pack_hottest_first
 from mcusplit.compiler.schedule.model import Loop, Schedule, Stage, last_writers
 from mcusplit.compiler.schedule.row_packing import Strip, extent_bytes, pack_rows
 from mcusplit.compiler.schedule.timeline import Timeline
@@ -19,7 +19,9 @@ from mcusplit.ir.graph import Array, Tensor
 NO_POINT = 0xFFFF
 
 
-def schedule_fused(fusion: Fusion, stretches: Sequence[Stretch], enough_bytes: int, hot_bytes: int = 0) -> Schedule:
+def schedule_fused(
+    fusion: Fusion, stretches: Sequence[Stretch], enough_bytes: int, hot_bytes: int = 0
+) -> Schedule:
     """Packing stops at an arena of `enough_bytes`."""
     timeline, buffers = Timeline(fusion, stretches), fusion.pieces.buffers
     layout = _Layout(timeline, enough_bytes, hot_bytes)
@@ -86,14 +88,19 @@ class _Layout:
         # A step may get another kernel in a loop.
         asked = (x for i in timeline.looped for x in self._form(i).kernel.parameters)
         alignment_bytes = max(
-            [buffers.alignment_bytes, *(x.alignment_bytes for x in asked if Space.ARENA in x.spaces)]
+            [
+                buffers.alignment_bytes,
+                *(x.alignment_bytes for x in asked if Space.ARENA in x.spaces),
+            ]
         )
 
         def pack_rest(left: Collection[Strip]) -> dict[Strip, int]:
             kinds = ([strip for strip in each if strip in left] for each in (tensors, rows))
             return pack_rows(next(kinds), next(kinds), alignment_bytes, enough_bytes)
 
-        passes = dict.fromkeys([*tensors, *rows], 0) | dict.fromkeys(scratches.values(), SCRATCH_PASSES)
+        passes = dict.fromkeys([*tensors, *rows], 0) | dict.fromkeys(
+            scratches.values(), SCRATCH_PASSES
+        )
         for buffer, count in buffers.passes().items() if hot_bytes else ():
             for strip in self._strips[buffer]:
                 passes[strip] += count

@@ -6,12 +6,12 @@ from itertools import accumulate
 
 import numpy as np
 
-from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, HotPart, pack_hottest_first
-from mcusplit.compiler.schedule.row_packing import Strip
 from mcusplit.compiler.kernels import Step, reset_steps
 from mcusplit.compiler.schedule.buffers import Buffer, Buffers
+from mcusplit.compiler.schedule.hot import SCRATCH_PASSES, HotPart, pack_hottest_first
 from mcusplit.compiler.schedule.model import Schedule
 from mcusplit.compiler.schedule.packing import Block, pack
+from mcusplit.compiler.schedule.row_packing import Strip
 from mcusplit.ir.graph import Tensor
 
 

@@ -1,11 +1,11 @@
 """A group's calls in order, and where everything is in the arena."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from mcusplit.compiler.schedule.hot import HotPart
 from mcusplit.compiler.kernels import Alias, Constant, Step
+from mcusplit.compiler.schedule.hot import HotPart
 from mcusplit.ir.graph import Graph, Layer, Tensor
 
 # What TFLM asks of its arena, so that every back end can state the same.
@@ -53,7 +53,7 @@ class Schedule:
     """For each call in order: the position of its step, and the bytes that are alive."""
     extra_cycles: int = 0
     """What its loops are estimated to cost."""
-    hot: HotPart = HotPart()
+    hot: HotPart = field(default_factory=HotPart)
 
     @cached_property
     def steps(self) -> tuple[Step, ...]:

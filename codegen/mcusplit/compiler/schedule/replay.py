@@ -194,7 +194,9 @@ class _Replay:
     def _require_inside(self, owner: Tensor | Step, origin: int, start: int, end: int) -> None:
         alignment_bytes = owner.dtype.itemsize if isinstance(owner, Tensor) else 4
         self._require(start >= 0 and end <= len(self._arena), "an access leaves the arena")
-        self._require(not start < self._schedule.hot.room_bytes < end, "an access lies across its parts")
+        self._require(
+            not start < self._schedule.hot.room_bytes < end, "an access lies across its parts"
+        )
         self._require(origin % alignment_bytes == 0, "an access is misaligned")
 
     def _first_tag(self, owner: Tensor | Step) -> int:

@@ -17,7 +17,17 @@ _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
 # A Windows path has a colon of its own.
 _FILE_AND_SETTINGS = re.compile(r"(.*?\.toml)(?::(.*))?", re.IGNORECASE | re.DOTALL)
 _MEMORIES = ("flash", "ram")
-_KEYS = (*_MEMORIES, "reserve-flash", "reserve-ram", "port", "serial", "backend", "runtime", "kernels", "cores")
+_KEYS = (
+    *_MEMORIES,
+    "reserve-flash",
+    "reserve-ram",
+    "port",
+    "serial",
+    "backend",
+    "runtime",
+    "kernels",
+    "cores",
+)
 
 
 def board_file(specification: str) -> Path | None:

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from mcusplit.compiler.backends.native.remarks import cores_remark, unit_remark
-from mcusplit.compiler.backends.native.psram import cycles_with_psram, in_two_parts
-from mcusplit.compiler.backends.native.sharing import Sharer
 from mcusplit.compiler.backends.backend import Backend, Interpreted
 from mcusplit.compiler.backends.native.efforts import effort_remark, fitted_device, wanted_effort
+from mcusplit.compiler.backends.native.psram import cycles_with_psram, in_two_parts
+from mcusplit.compiler.backends.native.remarks import cores_remark, unit_remark
+from mcusplit.compiler.backends.native.sharing import Sharer
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
 from mcusplit.compiler.backends.source_names import SourceNames
 from mcusplit.compiler.costs import Duration, Item, load_costs, load_speed
@@ -159,4 +159,8 @@ class Native(Backend[ScheduledDevice]):
         if effort.cores == 1:
             return Fitter(Buffers(graph, actions), group.lowering.row_form, overhead)
         sharer = self._sharer(group.lowering, load_speed(board))
-        return Fitter(Buffers(graph, [sharer.whole(x) if isinstance(x, Step) else x for x in actions]), sharer.row_form, overhead)
+        return Fitter(
+            Buffers(graph, [sharer.whole(x) if isinstance(x, Step) else x for x in actions]),
+            sharer.row_form,
+            overhead,
+        )

@@ -18,12 +18,16 @@ def _share_of(device: ScheduledDevice, is_counted: Callable[[Step], bool]) -> st
     share = sum(counted.values()) / max(sum(steps.values()), 1)
     if share < NOTABLE_SHARE or sum(counted.values()) < NOTABLE_CYCLES:
         return None
-    return f"{share:.0%} of the time, most of all {max(counted, key=counted.__getitem__).layer.label},"
+    return (
+        f"{share:.0%} of the time, most of all {max(counted, key=counted.__getitem__).layer.label},"
+    )
 
 
 def unit_remark(device: ScheduledDevice) -> str | None:
     family = family_named(device.board.kernels)
-    share = _share_of(device, lambda x: type(x.kernel) not in family.kernels) if family.unit else None
+    share = (
+        _share_of(device, lambda x: type(x.kernel) not in family.kernels) if family.unit else None
+    )
     return share and (
         f"On {device.board.name} {share} runs without {family.unit}. docs/esp32.md says which int8 "
         "layers use it."
@@ -39,4 +43,6 @@ def cores_remark(device: ScheduledDevice) -> str | None:
     if not any(step.sharing for step in device.steps()):
         return f"cores=2 changes nothing on {name}: no layer is long enough, or can be shared."
     share = _share_of(device, lambda step: not step.sharing)
-    return share and f"On {name} {share} runs on one core, as its calls are short or cannot be shared."
+    return (
+        share and f"On {name} {share} runs on one core, as its calls are short or cannot be shared."
+    )

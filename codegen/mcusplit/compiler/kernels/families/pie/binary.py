@@ -45,7 +45,12 @@ class RunRoutine(VectorRoutine):
     """Of the left, the right and the output."""
 
     template = "pie_run"
-    parameters = ("mcs_source_t stream", "mcs_source_t left", "uint8_t *output", "mcs_source_t right")
+    parameters = (
+        "mcs_source_t stream",
+        "mcs_source_t left",
+        "uint8_t *output",
+        "mcs_source_t right",
+    )
 
     def write(self) -> VectorListing:
         whole, rest = divmod(self.count, LANES)
@@ -56,7 +61,11 @@ class RunRoutine(VectorRoutine):
         lines = [f"addi a8, a2, {finishing.HEAD_BYTES}"]
         for target, pointer, unit in zip(("q3", "q6"), ("a3", "a5"), self.units, strict=False):
             is_one = unit == BROADCAST
-            lines += [f"ee.vldbc.8 {target}, {pointer}"] if is_one else access.load(target, pointer, count, unit)
+            lines += (
+                [f"ee.vldbc.8 {target}, {pointer}"]
+                if is_one
+                else access.load(target, pointer, count, unit)
+            )
         lines += [*finishing.FILL_STREAM, *self.ramping.shifts]
         lines += self._products() if self.multiplies else self._sums()
         first, second = ("q3", "q2") if self.multiplies else ("q2", "q3")
@@ -144,9 +153,13 @@ def _for_product(binary: Binary) -> tuple[RunRoutine, Array] | None:
     zero_points = [tensor.zero_point for tensor in binary.sources]
     ends = np.multiply.outer(*(np.array([-128, 127]) - each for each in zero_points))
     sums = Sums(np.zeros(1, np.int64), ends.min()[None], ends.max()[None])
-    finish = Finish(sums.bias.astype(np.int32), binary.result, binary.output.zero_point, binary.clamp)
+    finish = Finish(
+        sums.bias.astype(np.int32), binary.result, binary.output.zero_point, binary.clamp
+    )
     folded = fold_finish(finish, sums)
-    if not (ramps := folded and find_ramps(Stairs.of(folded, sums, binary.clamp), PRODUCT_DIGIT_BITS)):
+    if not (
+        ramps := folded and find_ramps(Stairs.of(folded, sums, binary.clamp), PRODUCT_DIGIT_BITS)
+    ):
         return None
     assert folded is not None
     opening = [-zero_points[0], -zero_points[1], (1 << PRODUCT_DIGIT_BITS) - 1]

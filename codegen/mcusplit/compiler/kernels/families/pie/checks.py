@@ -25,7 +25,7 @@ _LAYER = Layer(0, "CHECK", (), ())
 def _values(*shape: int) -> Array:
     """Not from NumPy's generators, so that every version writes the same project."""
     counts = np.arange(1, 1 + int(np.prod(shape)))
-    return (counts * (counts + shape[-1]) * 7919 % 251 - 125).astype(INT8).reshape(shape)
+    return np.asarray(counts * (counts + shape[-1]) * 7919 % 251 - 125, INT8).reshape(shape)
 
 
 def _tensor(*shape: int, scale: float = 1, is_given: bool = False) -> Tensor:

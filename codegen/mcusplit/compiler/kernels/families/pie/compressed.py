@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.ir.graph import Array
 from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels import layout
 from mcusplit.compiler.kernels.arguments import Parameter, Scratch
@@ -22,6 +21,7 @@ from mcusplit.compiler.kernels.families.pie.kernels import READ_AHEAD_BYTES, Win
 from mcusplit.compiler.kernels.step import Arguments, Call
 from mcusplit.compiler.kernels.structs import plain_number
 from mcusplit.compiler.kernels.windows import images_of, window_call
+from mcusplit.ir.graph import Array
 from mcusplit.ir.graph.lut import Lut
 from mcusplit.ir.ops.convolution import Convolution
 
@@ -90,7 +90,9 @@ def compressed_call(conv: Convolution, lut: Lut, allowance: Allowance | None) ->
 
 def _pays_for_pairs(lut: Lut) -> bool:
     table_bytes = 2 << 2 * lut.bits_needed
-    return lut.bits_needed <= 4 and table_bytes <= MOST_TABLE_SHARE * lut.size_bytes(lut.bits_needed)
+    return lut.bits_needed <= 4 and table_bytes <= MOST_TABLE_SHARE * lut.size_bytes(
+        lut.bits_needed
+    )
 
 
 def _pairs(lut: Lut) -> Array:

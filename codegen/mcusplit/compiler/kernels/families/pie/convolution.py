@@ -57,7 +57,9 @@ class Arranger:
             return None
         is_reused = conv.output.elements > conv.output_channels
         cached_bytes = min(most_bytes, CACHED_BYTES if is_reused else np.inf)
-        most = int(min(cached_bytes / (self._filters.shape[1] + CONSTANT_BYTES_PER_CHANNEL), 1 << 20))
+        most = int(
+            min(cached_bytes / (self._filters.shape[1] + CONSTANT_BYTES_PER_CHANNEL), 1 << 20)
+        )
         dots = None if self._is_depthwise else self._dots(max(most, 1))
         # A weight that is used once is waited for, and single channels have the fewest constants.
         may_tile = (is_reused and most_bytes >= LANES * self._filters.shape[1]) or not dots
@@ -67,7 +69,9 @@ class Arranger:
             return each.kernel(images).work(conv.window.output_rows)["routine_steps"]
 
         best = min(filter(None, (tiles, dots)), key=steps, default=None)
-        scalar = SCALAR_STEPS_PER_PRODUCT * conv.macs + SCALAR_STEPS_PER_OUTPUT * conv.output.elements
+        scalar = (
+            SCALAR_STEPS_PER_PRODUCT * conv.macs + SCALAR_STEPS_PER_OUTPUT * conv.output.elements
+        )
         return best if best and steps(best) < scalar else None
 
     def _blocks(self, most: int, multiple: int) -> tuple[Pixels, Array, Array]:
@@ -89,7 +93,9 @@ class Arranger:
             input_offsets = np.arange(conv.groups).repeat(len(starts)) * self._run
             output_offsets = np.add.outer(np.arange(conv.groups) * channels, starts).ravel()
             is_one_run = conv.sources[0].elements == self._run and not window.is_padded
-            input_unit = VECTOR_BYTES if is_one_run and window.taps == 1 else access.unit_of(self._run)
+            input_unit = (
+                VECTOR_BYTES if is_one_run and window.taps == 1 else access.unit_of(self._run)
+            )
         output_unit = access.unit_of(channels) if stride == 1 and multiple == LANES else 1
         input_step = window.columns.stride * inputs
         pixels = Pixels(window.taps, input_step, input_unit, size, outputs, output_unit, stride)
@@ -165,7 +171,9 @@ class Arranger:
                 yield _Chunks(1, size, taps * -(-run // size))
 
     def _fit(self, chunks: _Chunks) -> bool:
-        runs = layout.padded(self._filters.reshape(-1, self._conv.window.taps, self._run), chunks.run)
+        runs = layout.padded(
+            self._filters.reshape(-1, self._conv.window.taps, self._run), chunks.run
+        )
         cut = layout.padded(runs, chunks.taps, 1).reshape(len(runs), chunks.count, -1)
         return bool(np.abs(layout.sum_bounds(cut)).max() <= finishing.MAX_LANE_SUM)
 

@@ -82,7 +82,9 @@ def in_columns(high: Array, low: Array, offsets: Array) -> Array | None:
 
 def find_ramps(stairs: Stairs, digit_bits: int) -> Ramps | None:
     """None where there are none, or a result could saturate before it is clamped."""
-    varies = ((stairs.steps > stairs.least[:, None]) & (stairs.steps <= stairs.most[:, None])).any(1)
+    varies = ((stairs.steps > stairs.least[:, None]) & (stairs.steps <= stairs.most[:, None])).any(
+        1
+    )
     slopes = np.where(varies, stairs.slopes, 0)
     finest = min(FACTOR_BITS - digit_bits - int(np.frexp(slopes.max())[1]), MAX_SHIFT)
     # A smaller shift leaves more room for the offsets.

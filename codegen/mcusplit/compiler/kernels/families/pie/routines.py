@@ -8,7 +8,6 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
-
 from mcusplit.compiler.kernels.families.pie import access, finishing
 from mcusplit.compiler.kernels.families.pie.code import (
     FIRST_TAP,
