@@ -183,7 +183,12 @@ def _find_helpers(
     for function, name in functions.items():
         variants[function.kernel.variant] += [c for c in clones if original_name(c) == name]
     routines = {routine.template for function in functions for routine in function.kernel.routines}
-    own_prefixes = ("mcs_layer_", "mcs_state_", *(f"mcs_{template}_" for template in routines))
+    own_prefixes = (
+        "mcs_layer_",
+        "mcs_check_",
+        "mcs_state_",
+        *(f"mcs_{template}_" for template in routines),
+    )
     everything = set()
     for variant, roots in variants.items():
         flags = [*board.build.cpu_flags, "-nostartfiles", "-Wl,--gc-sections,-e,0"]
@@ -199,6 +204,7 @@ def _find_helpers(
                 *flags,
                 opened,
                 *elf.parent.glob("src/ports/*_arithmetic*.o"),
+                *elf.parent.glob("src/ports/*_thunks*.o"),
                 "-lm",
                 "-o",
                 linked,

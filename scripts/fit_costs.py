@@ -105,8 +105,14 @@ def measure(job: Job) -> Measurements:
         return measure_sample(sample, board, wanted, Path(scratch))
 
 
-def write_fits(core: str, names: Sequence[str], found: Measurements) -> None:
+def write_fits(core: str, names: Sequence[str], parts: Sequence[tuple[Job, Measurements]]) -> None:
     for name in names:
+        found, kernel = Measurements(), family_named(name).kernels[0]
+        for job, part in parts:
+            # Two families may have the same kernels, with other loops in them.
+            owners = (x.name for x in family_named(job.kernels).chain if kernel in x.kernels)
+            if next(owners, None) == name:
+                found.add(part)
         path = fit_path(name, core)
         path.parent.mkdir(exist_ok=True)
         fit = fit_family(family_named(name), found, reference_timing(core))
@@ -129,10 +135,7 @@ def main(families: Sequence[str], cores: Sequence[str], jobs: int | None) -> Non
     work = {core: jobs_of(core, names) for core, names in due.items() if names}
     with ProcessPoolExecutor(jobs) as pool:
         for core, own in work.items():
-            found = Measurements()
-            for part in pool.map(measure, own):
-                found.add(part)
-            write_fits(core, due[core], found)
+            write_fits(core, due[core], list(zip(own, pool.map(measure, own), strict=True)))
             print(f"Fitted {', '.join(due[core])} on {core}.", flush=True)
 
 

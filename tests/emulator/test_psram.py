@@ -16,11 +16,11 @@ FIRMWARE_BYTES = 98304
 
 
 def in_two_parts(path, room_bytes, folder, **options):
-    """Runs it, with every layer traced. Returns its device's plan and its source."""
+    """Runs it, in a trace build too. Returns its device's plan and its source."""
     require_boards("qemu-esp32s3")
     board = BOARD.format(FIRMWARE_BYTES + room_bytes)
     assert_firmware_is_right(
-        path, [board], folder, samples=2, emulate=True, per_layer=True, **options
+        path, [board], folder, samples=2, emulate=True, profile=True, **options
     )
     (device,) = mcusplit.generate(path, [board], folder / "plan", **options).plan.devices
     assert device.arena_in_psram

@@ -66,6 +66,13 @@ def test_psram_takes_an_arena_that_does_not_fit_and_no_other(tmp_path):
     assert "-DBOARD_HAS_PSRAM" in options["build_flags"][0]
 
 
+def test_the_first_esp32_has_no_assembly_beside_psram_unless_asked(caplog):
+    assert load_board("esp32dev:kernels=lx6,psram=4M").kernels == "lx6"
+    assert not caplog.text
+    assert load_board("esp32dev:psram=4M").kernels == "packed"
+    assert "slower packed kernels" in caplog.text
+
+
 def test_a_large_model_gets_the_large_partition_unless_flash_is_limited(tmp_path, caplog):
     net = Builder()
     net.dense(net.input(1, 1200), 1000)

@@ -140,6 +140,8 @@ class Choice(Record, frozen=True):
     description: str
     flash_bytes: Positive | None = None
     psram_bytes: Size = 0
+    kernels: Symbol | None = None
+    """In place of the board's own."""
     flags: tuple[Word, ...] = ()
     options: dict[Word, Words] = msgspec.field(default_factory=dict)
 
@@ -280,6 +282,8 @@ class Board(Record, frozen=True):
             if choice.flash_bytes
             else self.flash_bytes,
             psram_bytes=choice.psram_bytes or self.psram_bytes,
+            kernels=choice.kernels or self.kernels,
+            other_kernels=(self.kernels,) * bool(choice.kernels) + self.other_kernels,
             platformio=Vendor(
                 vendor.platform,
                 vendor.board,

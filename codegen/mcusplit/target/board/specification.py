@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from mcusplit.base.errors import InputError
+from mcusplit.base.progress import notice
 from mcusplit.target.board.backends import check_backend
 from mcusplit.target.board.description import Board
 from mcusplit.target.board.files import bundled_board, read_board
@@ -51,7 +52,12 @@ def load_board(specification: str) -> Board:
         settings[key] = value
     for key, value in settings.items():
         if key not in _KEYS:
-            board = _choose(board, f"{key}={value}")
+            before, board = board, _choose(board, f"{key}={value}")
+            if board.kernels != before.kernels and "kernels" not in settings:
+                notice(
+                    f"With {key}={value}, {board.name} takes the slower {board.kernels} kernels. "
+                    f"docs/esp32.md says when kernels={before.kernels} is safe."
+                )
     for memory in _MEMORIES:
         board = _limit(board, memory, settings.get(memory), settings.get(f"reserve-{memory}"))
     if "backend" in settings:
