@@ -6,14 +6,19 @@
 /* From a trap's last reading of the counter to the next one's first, with the one that traps. */
 #define TRAP_INSTRUCTIONS 12
 
-/* The compiler makes only calls of eight registers, so only their two window vectors are filled. A
- * trap acts as such a call from the interrupted function: it leaves exception mode, and reading the
- * registers then spills any older frames that they belong to. */
+/* The compiler makes calls of eight registers. A trap acts as one of four, which needs no room in the
+ * interrupted function's frame. It leaves exception mode first, so that reading the registers spills
+ * any older frames that they belong to. */
 /* clang-format off */
 __asm__(".pushsection .vectors, \"ax\"\n"
         ".begin no-transform\n"
         ".balign 1024\n"
         "mcs_vectors:\n"
+        ".irp n, 0, 1, 2, 3\n s32e a\\n, a5, 4*\\n-16\n .endr\n"
+        "rfwo\n"
+        ".org mcs_vectors + 0x40\n"
+        ".irp n, 0, 1, 2, 3\n l32e a\\n, a5, 4*\\n-16\n .endr\n"
+        "rfwu\n"
         ".org mcs_vectors + 0x80\n"
         ".irp n, 0, 1, 2, 3\n s32e a\\n, a9, 4*\\n-16\n .endr\n"
         "l32e a0, a1, -12\n"
@@ -57,7 +62,7 @@ __asm__(".pushsection .vectors, \"ax\"\n"
         "bnez a3, 5f\n"
         "l32r a3, .Lrunning\n wsr.ps a3\n rsync\n"
         ".irp n, 0, 1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n s32i a\\n, a2, 4*\\n\n .endr\n"
-        "l32r a8, .Lserve_trap\n callx8 a8\n"
+        "l32r a4, .Lserve_trap\n callx4 a4\n"
         ".irp n, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15\n l32i a\\n, a2, 4*\\n\n .endr\n"
         "l32r a3, .Lrunning\n addi a3, a3, 16\n wsr.ps a3\n rsync\n"
         "l32i a3, a2, 64\n wsr.epc1 a3\n"

@@ -39,6 +39,7 @@
  * that is left out, must be 0. QEMU's core runs these itself. */
 #define MCS_STOCK_OPCODES(X)                                                                       \
     X(, "entry", 0x000036, S, FRAME, NONE, NONE, NONE)                                             \
+    X(, "callx4", 0x0000D0, S, NONE, NONE, NONE, NONE)                                             \
     X(, "callx8", 0x0000E0, S, NONE, NONE, NONE, NONE)                                             \
     X(, "retw", 0x000090, NONE, NONE, NONE, NONE, NONE)                                            \
     X(, "movsp", 0x001000, T, S, NONE, NONE, NONE)                                                 \
