@@ -10,7 +10,7 @@ from pathlib import Path
 
 import mcusplit
 from common import BOARD, MODELS, Places, report
-from speed_page import AVR, FLASH_BOARD, Baselines, Key, save_page
+from speed_page import AVR, FLASH_BOARD, S3, TWO_CORES, Baselines, Key, save_page
 from support import speed_figures
 from support.shortcuts import taking_shortcuts
 from support.speed_figures import FOR_SIZE, PLAIN, Figures
@@ -22,8 +22,12 @@ LEAST_RATIOS = {
     "pico": 2.25,
     "qemu-m55": 1.6,
     "qemu-rv32": 3.5,
+    "qemu-esp32": 4,
+    S3: 4,
 }
 LEAST_LAYER_RATIO = 1.5
+LEAST_TWO_CORE_RATIO = 1.7
+MOST_S3_ARENA_RATIO = 1.25
 # ST's own tool on an STM32L4R5, measured on silicon for MLPerf Tiny v1.3.
 VENDOR_CYCLES = {"ad01": 575_000, "kws": 5_210_000, "resnet": 19_880_000, "vww": 10_730_000}
 MOST_AVR_CYCLES = 5 * 16_000_000
@@ -72,7 +76,13 @@ def _runs(baselines: Baselines) -> list[Key]:
     return [
         *((board, model, PLAIN) for board in (*LEAST_RATIOS, "qemu-xtensa") for model in MODELS),
         *((FLASH_BOARD, model, "--prune") for model in MODELS),
-        *((BOARD, *each) for each in (*MOST_ARENA_BYTES, *OTHER_RUNS)),
+        *(
+            (board, *each)
+            for board in (BOARD, S3)
+            for each in (*MOST_ARENA_BYTES, *OTHER_RUNS)
+            if each[1] != FASTEST or board == BOARD
+        ),
+        *((f"{board}:cores=2", model, PLAIN) for board in TWO_CORES for model in MODELS),
         *((board, model, "") for board, model in baselines if model not in MODELS),
         *(("qemu-m0", model, f"{PLAIN} --bits=4") for model in ("ad01", "resnet")),
         ("qemu-rv32", "ad01", f"{PLAIN} --bits=4"),
@@ -116,6 +126,13 @@ def _targets(found: Mapping[Key, Figures], baselines: Baselines) -> Iterator[boo
         ratios = [baselines[board, m] / found[board, m, PLAIN].time for m in MODELS]
         yield report(f"{board}, times faster", statistics.geometric_mean(ratios), least=least)
         yield report("  for the slowest model", min(ratios), least=1)
+    for board in TWO_CORES:
+        times = ((found[x, m, PLAIN].time for x in (board, f"{board}:cores=2")) for m in MODELS[1:])
+        ratio = min(one / two for one, two in times)
+        yield report(f"{board}, times faster on two cores", ratio, least=LEAST_TWO_CORE_RATIO)
+    own = (x for x in found.values() if x.board == S3)
+    ratio = max(x.arena_bytes / found[BOARD, x.model, x.options].arena_bytes for x in own)
+    yield report(f"{S3}, its arena over {BOARD}'s", ratio, most=MOST_S3_ARENA_RATIO)
     for model, most in VENDOR_CYCLES.items():
         cycles = found[FLASH_BOARD, model, "--prune"].time
         yield report(f"{model} pruned on {FLASH_BOARD}, cycles", cycles, most=most)

@@ -13,6 +13,8 @@ from support.speed_figures import FOR_SIZE, PLAIN, Figures
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 FLASH_BOARD = "nucleo_l4r5zi"
 AVR = "simavr-mega"
+S3 = "qemu-esp32s3"
+TWO_CORES = ("qemu-esp32", S3, "pico")
 TITLES = {
     "qemu-m4": "Cortex-M4, no wait states",
     FLASH_BOARD: "Cortex-M4, an STM32L4R5's flash",
@@ -20,7 +22,9 @@ TITLES = {
     "pico": "Cortex-M0+, an RP2040's flash",
     "qemu-m55": "Cortex-M55",
     "qemu-rv32": "RISC-V",
-    "qemu-xtensa": "Xtensa",
+    "qemu-xtensa": "Xtensa, as plain C",
+    "qemu-esp32": "ESP32",
+    S3: "ESP32-S3",
 }
 
 Key = tuple[str, str, str]
@@ -47,7 +51,9 @@ def save_page(
         "vendor": _vendor(found, vendor),
         "layers": _layers(found, baselines),
         "avr": _avr(found),
-        "options": _options(found),
+        "options": _options(found, BOARD),
+        "s3 options": _options(found, S3),
+        "two cores": _two_cores(found),
     }
     page = (DOCS / "speed.md").read_text()
     for name, (headings, *body) in tables.items():
@@ -99,11 +105,19 @@ def _avr(found: Mapping[Key, Figures]) -> Table:
         yield [row.model, f"{row.time:,}", f"{row.time / 16e6:.1f}", f"{row.arena_bytes:,}"]
 
 
-def _options(found: Mapping[Key, Figures]) -> Table:
-    yield ["Model", "Options", "Arena bytes", "Model flash bytes", "Cycles"]
-    own = (x for x in found.values() if x.board == BOARD and x.options not in (FOR_SIZE, ""))
+def _two_cores(found: Mapping[Key, Figures]) -> Table:
+    yield ["Board", *MODELS]
+    for board in TWO_CORES:
+        pairs = ((found[x, m, PLAIN].time for x in (board, f"{board}:cores=2")) for m in MODELS)
+        yield [f"`{board}`", *(f"{two:,} ({one / two:.2f})" for one, two in pairs)]
+
+
+def _options(found: Mapping[Key, Figures], board: str) -> Table:
+    own = [x for x in found.values() if x.board == board and x.options not in (FOR_SIZE, "")]
+    unit = "Cycles" if own[0].cycles else "Instructions"
+    yield ["Model", "Options", "Arena bytes", "Model flash bytes", unit]
     for row in sorted(own, key=lambda row: row.model):
         options = row.options.removeprefix(PLAIN).strip().replace("=", " ")
-        change = f"{row.time / found[BOARD, row.model, PLAIN].time - 1:+.1%}" if options else ""
+        change = f"{row.time / found[board, row.model, PLAIN].time - 1:+.1%}" if options else ""
         sizes = f"{row.arena_bytes:,}", f"{row.model_flash_bytes:,}"
         yield [row.model, options and f"`{options}`", *sizes, change]

@@ -18,7 +18,17 @@ from support.every_axis import add_operators, add_reductions
 from support.random_graphs import grow_graph
 from support.tall_graphs import grow_tall_graph
 
-CORES = ("host", "qemu-m0", "qemu-m4", "qemu-m7", "qemu-m55", "qemu-rv32", "qemu-xtensa")
+CORES = (
+    "host",
+    "qemu-m0",
+    "qemu-m4",
+    "qemu-m7",
+    "qemu-m55",
+    "qemu-rv32",
+    "qemu-xtensa",
+    "qemu-esp32",
+    "qemu-esp32s3",
+)
 # The model of all operators fits neither, and its hundreds of branches take minutes to show that.
 SMALL_BOARDS = ("simavr-mega", "uno_r4_minima")
 NATIVE_OPTIONS: tuple[dict[str, Any], ...] = (

@@ -18,16 +18,22 @@ typedef struct {
 } mcs_dense_mac16_t;
 
 /* clang-format off */
+#define MCS_MAC16_WORDS(count, words)                                                              \
+    ".irp word, " words "\n"                                                                       \
+    "l32i a6, a3, 4*\\word\n l32i a7, a2, 8*\\word\n l32i a8, a2, 8*\\word+4\n"                    \
+    "mula.aa.ll a6, a7\n and a9, a6, a5\n mula.aa.hh a6, a7\n"                                     \
+    "mula.aa.ll a9, a8\n mula.aa.hh a9, a8\n"                                                      \
+    ".endr\n"                                                                                      \
+    "addi a2, a2, 8*" count "\n addi a3, a3, 4*" count "\n"
+
 MCS_SHARED int32_t mcs_mac16_dot(const uint8_t *staged, mcs_source_t weights, mcs_index_t rounds) {
     MCS_ROUTINE(staged, weights, rounds, 0x00FF00FF,
             "movi a6, 0\n wsr.acclo a6\n wsr.acchi a6\n"
-            "loop a4, 1f\n"
-            ".irp word, 0, 1, 2, 3\n"
-            "l32i a6, a3, 4*\\word\n l32i a7, a2, 8*\\word\n l32i a8, a2, 8*\\word+4\n"
-            "mula.aa.ll a6, a7\n and a9, a6, a5\n mula.aa.hh a6, a7\n"
-            "mula.aa.ll a9, a8\n mula.aa.hh a9, a8\n"
-            ".endr\n"
-            "addi a2, a2, 32\n addi a3, a3, 16\n"
+            "bbci a4, 0, 2f\n"
+            MCS_MAC16_WORDS("4", "0, 1, 2, 3")
+            "2: srli a4, a4, 1\n"
+            "loopnez a4, 1f\n"
+            MCS_MAC16_WORDS("8", "0, 1, 2, 3, 4, 5, 6, 7")
             "1: rsr.acclo a2\n rsr.acchi a3\n ssai 8\n src a2, a3, a2");
     return (int32_t)a2;
 }

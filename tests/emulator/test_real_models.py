@@ -14,7 +14,12 @@ MOST_GROWTH = 1.02
 RECORDED = speed_figures.recorded()
 
 
-@pytest.mark.sweep(per=lambda row: (row.board, row.options))
+def kind_of(row):
+    """One of each is in the slice. The S3's twin is slow, and its options have tests of their own."""
+    return "cores=2" in row.board or (row.board, row.options * ("esp32" not in row.board))
+
+
+@pytest.mark.sweep(per=kind_of)
 @pytest.mark.parametrize(
     "row",
     [
@@ -48,6 +53,8 @@ def test_a_model_is_exact_and_no_figure_has_worsened(row, tmp_path):
         ("pico", 2.25),
         ("qemu-m55", 1.6),
         ("qemu-rv32", 3.5),
+        ("qemu-esp32", 4),
+        ("qemu-esp32s3", 4),
     ],
 )
 def test_the_recorded_figures_beat_the_baseline(board, least):
@@ -72,6 +79,20 @@ def test_the_recorded_smallest_schedules_are_small_and_nearly_as_fast(name, flag
     )
     assert smallest.arena_bytes * MOST_GROWTH <= most_bytes
     assert smallest.cycles * MOST_GROWTH <= 1.1 * fastest.cycles
+
+
+@pytest.mark.parametrize("board", ["qemu-esp32", "qemu-esp32s3", "pico"])
+@pytest.mark.parametrize("name", ["kws", "resnet", "vww"])
+def test_the_recorded_second_core_saves_nearly_half(board, name):
+    one, two = (RECORDED[each, name, PLAIN].time for each in (board, f"{board}:cores=2"))
+    assert 1.7 * MOST_GROWTH <= one / two <= 2.02
+
+
+def test_the_recorded_arenas_of_the_s3_are_near_the_m4s():
+    own = [row for row in RECORDED.values() if row.board == "qemu-esp32s3"]
+    assert len(own) > 10
+    for row in own:
+        assert row.arena_bytes <= 1.25 * RECORDED["qemu-m4", row.model, row.options].arena_bytes
 
 
 @pytest.mark.sweep

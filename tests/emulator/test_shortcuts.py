@@ -21,6 +21,7 @@ pytestmark = pytest.mark.real_processes
         ["qemu-m4", "qemu-m0", "qemu-m55", "qemu-rv32"],
         ["renode-stm32f4", "renode-nrf52840"],
         ["qemu-xtensa"],
+        ["qemu-esp32s3"],
         ["teensy41"],
     ],
     ids=" ".join,

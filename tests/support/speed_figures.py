@@ -14,6 +14,11 @@ PEER_INSTRUCTIONS = {
     "qemu-m55": ("cortex-m55", "tflm-cmsis-nn"),
     "qemu-rv32": ("rv32imc", "tflm-reference"),
 }
+# esp-nn 1.2.3's kernel calls alone, with GCC 13.3: its generic C, and its assembly for the S3.
+ESP_NN_INSTRUCTIONS = {
+    "qemu-esp32": (2_763_832, 31_961_821, 119_584_450, 82_752_334),
+    "qemu-esp32s3": (1_277_544, 3_703_408, 13_551_368, 11_824_360),
+}
 
 
 @dataclass(frozen=True)
@@ -66,6 +71,8 @@ def baselines(shared):
             for board, peer in PEER_INSTRUCTIONS.items()
             if (row["core"], row["peer"]) == peer
         }
+    for board, counts in ESP_NN_INSTRUCTIONS.items():
+        found |= {(board, model): count for model, count in zip(MLPERF, counts, strict=True)}
     with (CHECKOUT / "benchmarks" / "baseline_cycles.csv").open(newline="") as file:
         return found | {(x["board"], x["model"]): int(x["cycles"]) for x in csv.DictReader(file)}
 

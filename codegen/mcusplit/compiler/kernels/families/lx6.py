@@ -23,6 +23,7 @@ from mcusplit.compiler.kernels.windows import Counts, WindowKernel, images_of, w
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.convolution import Convolution
 
+FLASH_CACHE_BYTES = 32 << 10
 ROUND_WEIGHTS = 16
 # The other kernels stage about so much too.
 FREE_SCRATCH_BYTES = 1280
@@ -106,6 +107,7 @@ class DepthwiseMac16(WindowKernel):
 def faster_call(operation: Operation, allowance: Allowance) -> Call | None:
     if not layout.is_int8_convolution(operation):
         return None
+    allowance = replace(allowance, cache_bytes=FLASH_CACHE_BYTES)
     own = _depthwise_call if layout.is_depthwise(operation) else _dense_call
     return own(operation, allowance) or packed.call(LANES, operation, allowance)
 
