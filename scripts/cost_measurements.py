@@ -13,7 +13,7 @@ import mcusplit
 from mcusplit.base import resources
 from mcusplit.base.progress import no_progress
 from mcusplit.compiler.backends import DeviceMaker, Tuning
-from mcusplit.compiler.backends.scheduled import ScheduledDevice
+from mcusplit.compiler.backends.scheduled import KNOWN_ANSWER_CODE_BYTES, ScheduledDevice
 from mcusplit.compiler.backends.source_names import SourceNames
 from mcusplit.compiler.costs.speed import Load
 from mcusplit.compiler.kernels import Function, Kernel, Routine, Step, Terms
@@ -153,6 +153,7 @@ def measure_sample(
         "arguments": sum(len(step.arguments) for step in steps),
     }
     explained = sum(kernels.values()) + sum(routines.values()) + device.needs.constant_bytes
+    explained += KNOWN_ANSWER_CODE_BYTES * len(device.known_answers)
     explained += sum(sizes[name][0] for name in helpers if name in sizes)
     if tuning.optimize != "ram" and not sample.is_traced:
         model_bytes = measure_image(out, built).model_flash_bytes

@@ -79,10 +79,11 @@ MCS_SHARED void mcs_lx6_stage(uint32_t *input_sums, const mcs_source_t *pixels, 
 }
 /* clang-format on */
 
-MCS_INLINE void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,
-                                 mcs_index_t count) {
+MCS_INLINE void mcs_lx6_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights,
+                                     uint8_t *totals, mcs_index_t count) {
     mcs_lx6_tiles_t tiles = {
-        {mcs_triple_start(chunk, 0), mcs_triple_start(chunk, 1)},
+        {MCS_TRIPLE_OFFSET - 128 * chunk->input_sums[0],
+         MCS_TRIPLE_OFFSET * (1 + (1 << 10)) - 128 * chunk->input_sums[1]},
         chunk->staged,
         chunk->depth,
         chunk->is_first,

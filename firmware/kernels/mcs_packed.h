@@ -63,11 +63,6 @@ MCS_INLINE void mcs_triple_steps(uint32_t *firsts, uint32_t *seconds, mcs_index_
     }
 }
 
-/* What the sum of one of the two words starts from. */
-MCS_INLINE uint32_t mcs_triple_start(const mcs_chunk_t *chunk, mcs_index_t word) {
-    return MCS_TRIPLE_OFFSET * (word == 0 ? 1 : 1 + (1 << 10)) - 128 * chunk->input_sums[word];
-}
-
 /* Weights are [tile][depth][lane], and totals [channel][pixel]. */
 MCS_INLINE void mcs_triple_tiles(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,
                                  mcs_index_t tiles, mcs_index_t lanes) {
@@ -77,8 +72,8 @@ MCS_INLINE void mcs_triple_tiles(const mcs_chunk_t *chunk, mcs_source_t weights,
         const uint8_t *staged = chunk->staged;
         MCS_UNROLL(4)
         for (mcs_index_t lane = 0; lane < lanes; ++lane) {
-            firsts[lane] = mcs_triple_start(chunk, 0);
-            seconds[lane] = mcs_triple_start(chunk, 1);
+            firsts[lane] = MCS_TRIPLE_OFFSET - 128 * chunk->input_sums[0];
+            seconds[lane] = MCS_TRIPLE_OFFSET * (1 + (1 << 10)) - 128 * chunk->input_sums[1];
         }
         for (const uint8_t *stop = staged + 8 * (chunk->depth & ~7); staged != stop;
              staged += 64, weights += 8 * lanes) {
@@ -100,13 +95,14 @@ MCS_INLINE void mcs_triple_tiles(const mcs_chunk_t *chunk, mcs_source_t weights,
     }
 }
 
-#ifdef MCS_LX6
-#include "mcs_lx6.h"
-#else
 MCS_SHARED void mcs_triple_fours(const mcs_chunk_t *chunk, mcs_source_t weights, uint8_t *totals,
                                  mcs_index_t tiles) {
     mcs_triple_tiles(chunk, weights, totals, tiles, MCS_PACKED_LANES);
 }
+
+#ifdef MCS_LX6
+#include "mcs_lx6.h"
+#define mcs_triple_fours mcs_lx6_triple_fours
 #endif
 
 /* A library that was generated for another core comes without the assembly. */

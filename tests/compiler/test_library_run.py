@@ -36,7 +36,7 @@ def kernels(tmp_path, monkeypatch):
     [
         ("pico", "qemu-m0", True),
         ("teensy41", "qemu-m7", True),
-        ("esp32dev", "host", True),
+        ("esp32-c3-devkitm-1", "host", True),
         ("megaatmega2560", "host", False),
     ],
 )

@@ -5,6 +5,7 @@ import re
 
 from mcusplit.base import resources
 from mcusplit.compiler.kernels import Lowering, Step
+from mcusplit.compiler.kernels.families import family_named, family_names
 from mcusplit.ir.ops import interpret_all
 from support.cost_corpus import probe_graphs
 
@@ -26,7 +27,7 @@ def family_digest(family):
         re.sub(
             r"/\*.*?\*/|\{#.*?#\}|^ *@[^\n]*|\s",
             "",
-            path.read_text(),
+            _as_compiled(path, family),
             flags=re.DOTALL | re.MULTILINE,
         )
         for path in (*_headers(family), *templates)
@@ -40,11 +41,20 @@ def probe_steps(family):
         yield from (action for action in actions if isinstance(action, Step))
 
 
+def _as_compiled(path, family):
+    """Without the blocks that only other families turn on."""
+    text = path.read_text()
+    for other in {*map(family_named, family_names())} - {*family.chain}:
+        if other.macro:
+            text = re.sub(rf"#ifdef {other.macro}\b.*?#endif", "", text, flags=re.DOTALL)
+    return text
+
+
 def _headers(family):
     found, waiting = set(), [f"mcs_{kernel.name}.h" for kernel in family.kernels]
     while waiting:
         path = resources.FIRMWARE / "kernels" / waiting.pop()
         if path.exists() and path not in found:
             found.add(path)
-            waiting += re.findall(r'#include "(.*?)"', path.read_text())
+            waiting += re.findall(r'#include "(.*?)"', _as_compiled(path, family))
     return sorted(found)

@@ -12,7 +12,7 @@ from mcusplit.ir.graph import Layer, Tensor
 from mcusplit.model.simplify import Origin
 
 STREAM_CODE_BYTES = 160
-KNOWN_ANSWER_CODE_BYTES = 48
+KNOWN_ANSWER_CODE_BYTES = 96
 TWO_PARTS_CODE_BYTES = 256
 
 
