@@ -6,9 +6,9 @@
 /* From a trap's last reading of the counter to the next one's first, with the one that traps. */
 #define TRAP_INSTRUCTIONS 12
 
-/* The compiler makes calls of eight registers. A trap acts as one of four, which needs no room in the
- * interrupted function's frame. It leaves exception mode first, so that reading the registers spills
- * any older frames that they belong to. */
+/* The compiler makes calls of eight registers. A trap acts as one of four, which needs no room in
+ * the interrupted function's frame. It leaves exception mode first, so that reading the registers
+ * spills any older frames that they belong to. */
 /* clang-format off */
 __asm__(".pushsection .vectors, \"ax\"\n"
         ".begin no-transform\n"

@@ -6,6 +6,7 @@ import pytest
 
 import mcusplit
 from mcusplit.base import resources
+from mcusplit.target.board import load_board
 from support.builder import Builder, residual_network
 from support.environment import cli, replace_in_file, require_boards
 from support.networks import bottlenecks
@@ -37,6 +38,7 @@ def kernels(tmp_path, monkeypatch):
         ("pico", "qemu-m0", True),
         ("teensy41", "qemu-m7", True),
         ("esp32-c3-devkitm-1", "host", True),
+        pytest.param("esp32-s3-devkitc-1:cores=2", "qemu-esp32s3", True, marks=pytest.mark.slow),
         ("megaatmega2560", "host", False),
     ],
 )
@@ -49,9 +51,9 @@ def test_it_runs_with_its_own_kernels_where_they_can(board, place, are_own, tmp_
 
 @pytest.mark.sweep
 @pytest.mark.slow
-@pytest.mark.parametrize("board", ["qemu-m0", "qemu-m4", "qemu-m55"])
+@pytest.mark.parametrize("board", ["qemu-m0", "qemu-m4", "qemu-m55", "qemu-esp32s3:cores=2"])
 def test_portable_kernels_stand_in_for_those_of_a_core_that_is_not_here(board, without, tmp_path):
-    without("qemu-system-arm")
+    without(load_board(board).emulator.program)
     model, cuts = tall_model(range(len(board), len(board) + 3), tmp_path)
     options = {"split_at": cuts, "optimize": "ram", "state": "keep"}
     (run,) = mcusplit.generate(model, [board], tmp_path / "out", form="c", **options).runs
@@ -61,7 +63,10 @@ def test_portable_kernels_stand_in_for_those_of_a_core_that_is_not_here(board, w
 def test_compressed_streamed_and_split_models_are_run(without, tmp_path):
     without("qemu-system-arm")
     options = {"bits": 4, "optimize": "ram", "stream_input": True, "split_at": [4]}
-    model, boards = bottlenecks(width=128, height=6).save(tmp_path), ["nano33ble", "esp32dev"]
+    model, boards = (
+        bottlenecks(width=128, height=6).save(tmp_path),
+        ["nano33ble", "esp32-c3-devkitm-1"],
+    )
     runs = mcusplit.generate(model, boards, tmp_path / "out", form="cmake", **options).runs
     assert [(run.samples, run.has_own_kernels) for run in runs] == [(3, False), (3, True)]
 

@@ -39,8 +39,10 @@ def test_real_models_on_small_boards_with_no_option(name, board, most_bytes, tmp
     assert result.devices[0].ram_bytes <= most_bytes
 
 
+@pytest.mark.sweep(keep=3)
 @pytest.mark.parametrize(
-    ("board", "first_seed"), [("qemu-m4", 20), ("qemu-m55", 30), ("qemu-m0", 40)]
+    ("board", "first_seed"),
+    [("qemu-m4", 20), ("qemu-m55", 30), ("qemu-m0", 40), ("qemu-esp32s3", 50)],
 )
 def test_random_graphs_between_guard_bytes(board, first_seed, tmp_path):
     assert any(

@@ -17,7 +17,8 @@ def test_every_operator_in_qemu(dtype, share, tmp_path):
     assert device.ram_bytes <= estimate.ram_bytes
 
 
-@pytest.mark.sweep
+@pytest.mark.sweep(keep=2)
+@pytest.mark.parametrize("board", ["qemu-m4", "qemu-esp32", "qemu-esp32s3"])
 @pytest.mark.parametrize("first_seed", [30, 40])
-def test_random_graphs_with_random_cuts(first_seed, tmp_path):
-    assert check_graphs(range(first_seed, first_seed + 10), "qemu-m4", tmp_path) > 40
+def test_random_graphs_with_random_cuts(board, first_seed, tmp_path):
+    assert check_graphs(range(first_seed, first_seed + 10), board, tmp_path) > 40

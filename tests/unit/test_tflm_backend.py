@@ -137,10 +137,10 @@ def test_dense_is_quantised_per_tensor_for_ports_that_need_it_and_otherwise_refu
         assert layer.inputs[1].quantization.scales.size == scale_count
 
 
-def test_the_s3_is_told_of_esp_nn_and_gets_a_project_with_it(tmp_path):
+def test_the_s3_is_not_sent_to_esp_nn_but_can_have_it(tmp_path):
     arguments = ["generate", shared_model("kws"), "--board", "esp32-s3-devkitc-1", "-o", tmp_path]
-    assert "esp-nn is probably faster" in cli(*arguments).stderr
-    assert "faster" not in cli(*arguments, "--backend", "tflm", "--as", "esp-idf").stderr
+    assert "esp-nn" not in cli(*arguments).stderr
+    cli(*arguments, "--backend", "tflm", "--as", "esp-idf")
     assert "espressif/esp-tflite-micro" in (tmp_path / "idf_component.yml").read_text()
     assert (tmp_path / "example" / "main" / "main.c").is_file()
 
