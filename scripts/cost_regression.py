@@ -16,7 +16,7 @@ from mcusplit.compiler.kernels import Family, Function, Terms
 from mcusplit.compiler.kernels.declaration import summed
 from mcusplit.ir.graph import Array
 from mcusplit.target.board import Timing
-from support.cost_digest import family_digest
+from support.cost_digest import kernel_digests
 
 RIDGE = 2.0
 # Facts that change a size by less are left out, and the others take their share.
@@ -129,12 +129,15 @@ def fit_sizes(sizes: dict[Function, int]) -> tuple[Terms, dict[str, float]]:
     )
 
 
-def fit_family(family: Family, found: Measurements, timing: Timing | None) -> FamilyFit:
-    """`timing` is that which the times were measured with."""
+def fit_family(
+    family: Family, found: Measurements, timing: Timing | None, kept: FamilyFit | None
+) -> FamilyFit:
+    """`timing` is that which the times were measured with. `kept` has the fits that still hold."""
     sizes: dict[str, dict[Function, int]] = defaultdict(dict)
     for function, size in found.function_bytes.items():
-        if type(function.kernel) in family.kernels:
-            sizes[function.kernel.fit_name()][function] = size
+        name = function.kernel.fit_name()
+        if type(function.kernel) in family.kernels and not (kept and name in kept.kernels):
+            sizes[name][function] = size
     times: dict[str, list[Timed]] = defaultdict(list)
     for layer in found.times:
         for key in {layer.kernel.fit_name(), layer.kernel.variant}:
@@ -156,15 +159,24 @@ def fit_family(family: Family, found: Measurements, timing: Timing | None) -> Fa
         kernels[name] = replace(fit, variants=variants)
     routines = {x for own in sizes.values() for function in own for x in function.kernel.routines}
     ratios = [size / x.code_bytes for x, size in found.routine_bytes.items() if x in routines]
+    scales = [round(float(np.quantile(ratios, 0.9)), 3)] if ratios else []
+    flash_bytes, ram_bytes = (
+        {x: size for x in sorted(helpers) if (size := found.helper_bytes[x][place])}
+        for place in (0, 1)
+    )
+    if kept:
+        return FamilyFit(
+            kernel_digests(family),
+            dict(sorted((kept.kernels | kernels).items())),
+            max([kept.routine_scale, *scales]),
+            dict(sorted((kept.helper_flash_bytes | flash_bytes).items())),
+            dict(sorted((kept.helper_ram_bytes | ram_bytes).items())),
+            kept.interface,
+        )
     interface = None
     if family.fallback is None:
         rates, error = fit_rates([Observation(x, size, size) for x, size in found.interfaces])
         interface = InterfaceFit(**rates, deviation=round(error, 3))
     return FamilyFit(
-        family_digest(family),
-        kernels,
-        round(float(np.quantile(ratios, 0.9)), 3) if ratios else 1,
-        {x: size for x in sorted(helpers) if (size := found.helper_bytes[x][0])},
-        {x: size for x in sorted(helpers) if (size := found.helper_bytes[x][1])},
-        interface,
+        kernel_digests(family), kernels, max(scales, default=1), flash_bytes, ram_bytes, interface
     )

@@ -3,13 +3,13 @@
     PYTHONPATH=tests python scripts/fit_costs.py [--family F]... [--core C]...
 
 It builds and runs the seeded corpus in tests/support/cost_corpus.py on each emulated core that has
-those kernels. With no --family, it fits those whose fits are missing or stale.
+those kernels. With no --family, it fits only the kernels whose fits are missing or stale.
 """
 
 import functools
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,31 +22,41 @@ from cost_regression import fit_family
 from msgspec.structs import replace
 
 from mcusplit.compiler.costs.fits import FamilyFit, InterfaceFit, KernelFit, VariantFit, fit_path
-from mcusplit.compiler.kernels import Family, family_named
+from mcusplit.compiler.kernels import Family, Kernel, family_named
 from mcusplit.target.board import Timing, known_boards, load_board
 from support.cost_corpus import Sample, corpus, short_corpus
-from support.cost_digest import family_digest
+from support.cost_digest import kernel_digests
 from support.shortcuts import taking_shortcuts
 
 # The boards whose flash the waits are measured with.
 REFERENCE_BOARDS = {"qemu-m4": "nucleo_l4r5zi", "qemu-m0": "pico"}
+Due = Mapping[str, FamilyFit | None]
+"""The families to fit on one core, each with what is kept of its fit."""
 
 
 def reference_timing(core: str) -> Timing | None:
     return load_board(REFERENCE_BOARDS.get(core, core)).timing
 
 
-def is_current(family: Family, core: str) -> bool:
-    path = fit_path(family.name, core)
-    digest = path.exists() and msgspec.toml.decode(path.read_bytes(), type=FamilyFit).digest
-    return bool(digest == family_digest(family))
+def current_fits(family: Family, core: str) -> FamilyFit | None:
+    """With only the kernels that are as they were measured; None if none is."""
+    path, digests = fit_path(family.name, core), kernel_digests(family)
+    if not path.exists():
+        return None
+    fit = msgspec.toml.decode(path.read_bytes(), type=FamilyFit)
+    current = {x: own for x, own in fit.kernels.items() if fit.digests[x] == digests.get(x)}
+    return replace(fit, kernels=current) if current else None
+
+
+def stale_kernels(family: Family, kept: FamilyFit | None) -> list[type[Kernel]]:
+    return [x for x in family.kernels if not (kept and x.fit_name() in kept.kernels)]
 
 
 def provisional_fit(name: str, core: str) -> FamilyFit:
     """Building needs a plan and so some costs, which a new kernel lacks. No earlier fit is used."""
     anything = KernelFit({"always": 5}, {"": VariantFit(0)}, work={"calls": 1}, cycles={"calls": 1})
     kernels = {kernel.fit_name(): anything for kernel in family_named(name).kernels}
-    return FamilyFit("", kernels, interface=InterfaceFit(0, 0, 0, 0, 0, 0, 0))
+    return FamilyFit({}, kernels, interface=InterfaceFit(0, 0, 0, 0, 0, 0, 0))
 
 
 def board_file(core: str, kernels: str, folder: Path) -> str:
@@ -73,8 +83,7 @@ class Job(NamedTuple):
     core: str
     kernels: str
     """The family that the board is given."""
-    wanted: Sequence[str]
-    """The families that are being fitted."""
+    wanted: Sequence[type[Kernel]]
     sample: int
 
 
@@ -83,13 +92,15 @@ def samples(*, is_best: bool) -> list[Sample]:
     return list(corpus() if is_best else short_corpus())
 
 
-def jobs_of(core: str, names: Sequence[str]) -> list[Job]:
+def jobs_of(core: str, due: Due) -> list[Job]:
     """With the core's best kernels, and then a few models with each of the others in their place."""
     best = load_board(core).kernels
-    jobs = [Job(core, best, names, index) for index in range(len(samples(is_best=True)))]
+    stale = {name: stale_kernels(family_named(name), kept) for name, kept in due.items()}
+    wanted = [kernel for kernels in stale.values() for kernel in kernels]
+    jobs = [Job(core, best, wanted, index) for index in range(len(samples(is_best=True)))]
     return jobs + [
-        Job(core, name, [name], index)
-        for name in names
+        Job(core, name, kernels, index)
+        for name, kernels in stale.items()
         if name != best
         for index in range(len(samples(is_best=False)))
     ]
@@ -99,14 +110,13 @@ def jobs_of(core: str, names: Sequence[str]) -> list[Job]:
 def measure(job: Job) -> Measurements:
     logging.getLogger("mcusplit").setLevel(logging.ERROR)
     sample = samples(is_best=job.kernels == load_board(job.core).kernels)[job.sample]
-    wanted = [kernel for name in job.wanted for kernel in family_named(name).kernels]
     with tempfile.TemporaryDirectory() as scratch, taking_shortcuts():
         board = board_file(job.core, job.kernels, Path(scratch))
-        return measure_sample(sample, board, wanted, Path(scratch))
+        return measure_sample(sample, board, job.wanted, Path(scratch))
 
 
-def write_fits(core: str, names: Sequence[str], parts: Sequence[tuple[Job, Measurements]]) -> None:
-    for name in names:
+def write_fits(core: str, due: Due, parts: Sequence[tuple[Job, Measurements]]) -> None:
+    for name, kept in due.items():
         found, kernel = Measurements(), family_named(name).kernels[0]
         for job, part in parts:
             # Two families may have the same kernels, with other loops in them.
@@ -115,8 +125,15 @@ def write_fits(core: str, names: Sequence[str], parts: Sequence[tuple[Job, Measu
                 found.add(part)
         path = fit_path(name, core)
         path.parent.mkdir(exist_ok=True)
-        fit = fit_family(family_named(name), found, reference_timing(core))
+        fit = fit_family(family_named(name), found, reference_timing(core), kept)
         path.write_bytes(msgspec.toml.encode(fit))
+
+
+def _due(core: str, chain: Sequence[Family], named: Sequence[str]) -> Due:
+    if named:
+        return {family.name: None for family in chain if family.name in named}
+    kept = {family: current_fits(family, core) for family in chain}
+    return {family.name: fit for family, fit in kept.items() if stale_kernels(family, fit)}
 
 
 @click.command(help=__doc__)
@@ -126,13 +143,11 @@ def write_fits(core: str, names: Sequence[str], parts: Sequence[tuple[Job, Measu
 def main(families: Sequence[str], cores: Sequence[str], jobs: int | None) -> None:
     chains = {b.name: family_named(b.kernels).chain for b in known_boards() if b.costs == b.name}
     due = {
-        core: [
-            x.name for x in chain if (x.name in families if families else not is_current(x, core))
-        ]
+        core: _due(core, chain, families)
         for core, chain in chains.items()
         if core in cores or not cores
     }
-    work = {core: jobs_of(core, names) for core, names in due.items() if names}
+    work = {core: jobs_of(core, own) for core, own in due.items() if own}
     with ProcessPoolExecutor(jobs) as pool:
         for core, own in work.items():
             write_fits(core, due[core], list(zip(own, pool.map(measure, own), strict=True)))

@@ -1,4 +1,4 @@
-"""A digest of all that a family's fitted costs depend on."""
+"""Digests of all that the kernels' fitted costs depend on."""
 
 import hashlib
 import re
@@ -10,29 +10,35 @@ from mcusplit.ir.ops import interpret_all
 from support.cost_corpus import probe_graphs
 
 
-def family_digest(family):
-    """Of its C and assembly without their comments, and of the terms that it states for some layers."""
+def kernel_digests(family):
+    """Of each one's C and assembly without their comments, and of the terms that it states for some
+    layers. By the names of their fits."""
     steps = [step for step in probe_steps(family) if type(step.kernel) in family.kernels]
-    terms = [
-        (x.kernel.size_facts(), {k: round(n, 3) for k, n in x.kernel.work(x.rows).items()})
-        for x in steps
-    ]
     prefixes = {routine.template.partition("_")[0] for x in steps for routine in x.kernel.routines}
     templates = [
         x
         for prefix in sorted(prefixes)
         for x in sorted(resources.TEMPLATES.glob(f"native/{prefix}_*"))
     ]
-    code = [
-        re.sub(
-            r"/\*.*?\*/|\{#.*?#\}|^ *@[^\n]*|\s",
-            "",
-            _as_compiled(path, family),
-            flags=re.DOTALL | re.MULTILINE,
-        )
-        for path in (*_headers(family), *templates)
-    ]
-    return hashlib.sha256(repr((terms, code)).encode()).hexdigest()[:16]
+
+    def digest(name):
+        terms = [
+            (x.kernel.size_facts(), {k: round(n, 3) for k, n in x.kernel.work(x.rows).items()})
+            for x in steps
+            if x.kernel.fit_name() == name
+        ]
+        code = [
+            re.sub(
+                r"/\*.*?\*/|\{#.*?#\}|^ *@[^\n]*|\s",
+                "",
+                _as_compiled(path, family),
+                flags=re.DOTALL | re.MULTILINE,
+            )
+            for path in (*_headers(family, name), *templates)
+        ]
+        return hashlib.sha256(repr((terms, code)).encode()).hexdigest()[:16]
+
+    return {kernel.fit_name(): digest(kernel.fit_name()) for kernel in family.kernels}
 
 
 def probe_steps(family):
@@ -50,8 +56,8 @@ def _as_compiled(path, family):
     return text
 
 
-def _headers(family):
-    found, waiting = set(), [f"mcs_{kernel.name}.h" for kernel in family.kernels]
+def _headers(family, name):
+    found, waiting = set(), [f"mcs_{x.name}.h" for x in family.kernels if x.fit_name() == name]
     while waiting:
         path = resources.FIRMWARE / "kernels" / waiting.pop()
         if path.exists() and path not in found:

@@ -17,7 +17,7 @@ from mcusplit.compiler.kernels import family_named
 from mcusplit.compiler.kernels.families import family_names
 from mcusplit.target.board import known_boards, load_board
 from mcusplit.target.board.runtimes import BACKEND_NAMES
-from support.cost_digest import family_digest, probe_steps
+from support.cost_digest import kernel_digests, probe_steps
 
 VERBS = [name for name in mcusplit.__all__ if name.islower()]
 COMMAND_LINES_OWN = {"as_json", "project_file", "ignores_project", "named_model"}
@@ -28,24 +28,24 @@ def test_each_family_has_a_current_fit_on_every_core_that_may_run_it(name):
     family = family_named(name)
     cores = {x.costs for x in known_boards() if family in family_named(x.kernels).chain}
     assert cores
-    digest = family_digest(family)
+    digests = kernel_digests(family)
     for core in cores:
         assert fit_path(name, core).exists(), "Run `make costs`."
         fit = load_fit(name, core)
-        assert fit.digest == digest, f"The fit on {core} is stale. Run `make costs`."
+        assert fit.digests == digests, f"The fit on {core} is stale. Run `make costs`."
         assert fit.kernels.keys() == {kernel.fit_name() for kernel in family.kernels}, core
 
 
 def test_a_changed_header_makes_the_fit_stale_and_a_comment_does_not(tmp_path, monkeypatch):
     family = family_named("packed")
-    before = family_digest(family)
+    before = kernel_digests(family)
     (tmp_path / "kernels").mkdir()
     for header in (resources.FIRMWARE / "kernels").glob("*.h"):
         (tmp_path / "kernels" / header.name).write_text(header.read_text() + "/* A remark. */")
     monkeypatch.setattr(resources, "FIRMWARE", tmp_path)
-    assert family_digest(family) == before
+    assert kernel_digests(family) == before
     (tmp_path / "kernels" / "mcs_folded.h").write_text("")
-    assert family_digest(family) != before
+    assert kernel_digests(family) != before
 
 
 def test_a_kernel_with_no_fit_is_an_error():

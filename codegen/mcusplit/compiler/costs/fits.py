@@ -66,8 +66,8 @@ class InterfaceFit(Record, frozen=True):
 
 
 class FamilyFit(Record, frozen=True, omit_defaults=True):
-    digest: str
-    """Of the kernels as they were measured, by which a test knows that the fit is stale."""
+    digests: dict[str, str]
+    """Of each kernel as it was measured, by which a test knows that its fit is stale."""
     kernels: dict[str, KernelFit]
     routine_scale: float = 1
     helper_flash_bytes: dict[str, int] = msgspec.field(default_factory=dict)
