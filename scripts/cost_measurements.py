@@ -260,4 +260,4 @@ def _time_layers(
 
 
 def _are_alike(steps: Sequence[Step]) -> bool:
-    return len({step.kernel.variant for step in steps}) == 1
+    return len({x.kernel.variant for x in steps}) == 1 and not any(x.blocks for x in steps)

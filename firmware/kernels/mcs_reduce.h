@@ -9,8 +9,13 @@
 typedef enum {
     MCS_SUM,
     MCS_MEAN,
+    MCS_REDUCE_PROD,
     MCS_REDUCE_MAX,
-    MCS_ARG_MAX
+    MCS_REDUCE_MIN,
+    MCS_REDUCE_ANY,
+    MCS_REDUCE_ALL,
+    MCS_ARG_MAX,
+    MCS_ARG_MIN
 } mcs_reduce_function_t;
 
 typedef struct {
@@ -45,23 +50,39 @@ MCS_INLINE mcs_value_t mcs_reduce_sum(const mcs_reduce_t *reduce, mcs_source_t i
     return sum;
 }
 
-MCS_INLINE mcs_value_t mcs_reduce_largest(const mcs_reduce_t *reduce, mcs_source_t input,
+MCS_INLINE mcs_value_t mcs_reduce_product(const mcs_reduce_t *reduce, mcs_source_t input,
+                                          mcs_index_t first) {
+    mcs_value_t product = {0, 1};
+    MCS_WALK(at, reduce->reduced_sizes) {
+        product.real *= mcs_load_real(&reduce->input.operand, input,
+                                      first + MCS_WALK_INDEX(at, reduce->reduced));
+    }
+    return product;
+}
+
+MCS_INLINE mcs_value_t mcs_reduce_extreme(const mcs_reduce_t *reduce, mcs_source_t input,
                                           mcs_index_t first) {
     const mcs_operand_t *source = &reduce->input.operand;
+    const mcs_reduce_function_t function = reduce->function;
+    const bool seeks_least =
+        function == MCS_REDUCE_MIN || function == MCS_REDUCE_ALL || function == MCS_ARG_MIN;
     mcs_value_t result = {0, 0};
     int32_t count = 0, best = 0;
     MCS_WALK(at, reduce->reduced_sizes) {
         const mcs_value_t value =
             mcs_fetch(source, input, first + MCS_WALK_INDEX(at, reduce->reduced));
-        if (count == 0 || (source->type == MCS_FLOAT32 ? value.real > result.real
-                                                       : value.integer > result.integer)) {
+        const mcs_value_t high = seeks_least ? result : value, low = seeks_least ? value : result;
+        if (count == 0 ||
+            (source->type == MCS_FLOAT32 ? high.real > low.real : high.integer > low.integer)) {
             result = value;
             best = count;
         }
         ++count;
     }
-    if (reduce->function == MCS_ARG_MAX) {
+    if (function == MCS_ARG_MAX || function == MCS_ARG_MIN) {
         result.integer = best;
+    } else if (function == MCS_REDUCE_ANY || function == MCS_REDUCE_ALL) {
+        result.integer = result.integer != 0;
     } else if (source->type != MCS_FLOAT32) {
         result.integer =
             mcs_place(result.integer, reduce->output.operand.zero_point, &reduce->clamp);
@@ -77,8 +98,9 @@ MCS_INLINE void mcs_reduce_row(const mcs_reduce_t *reduce, mcs_index_t row, uint
     MCS_WALK(at, reduce->sizes) {
         const mcs_index_t first = MCS_WALK_INDEX(at, reduce->input);
         mcs_put(reduce->output.operand.type, output, MCS_WALK_INDEX(at, reduce->output),
-                adds ? mcs_reduce_sum(reduce, input, first)
-                     : mcs_reduce_largest(reduce, input, first));
+                adds                                  ? mcs_reduce_sum(reduce, input, first)
+                : reduce->function == MCS_REDUCE_PROD ? mcs_reduce_product(reduce, input, first)
+                                                      : mcs_reduce_extreme(reduce, input, first));
     }
 }
 

@@ -18,15 +18,24 @@ typedef enum {
     MCS_CAST,
     /* From floats to floats. */
     MCS_ABS,
+    MCS_CEIL,
+    MCS_COS,
     MCS_ELU,
     MCS_EXP,
+    MCS_FLOOR,
+    MCS_GELU,
+    MCS_GELU_TANH,
     MCS_HARD_SWISH,
     MCS_LEAKY_RELU,
+    MCS_LOG,
     MCS_LOGISTIC,
     MCS_NEG,
     MCS_RELU,
     MCS_RELU6,
+    MCS_ROUND,
     MCS_RSQRT,
+    MCS_SIGN,
+    MCS_SIN,
     MCS_SQRT,
     MCS_SQUARE,
     MCS_TANH
@@ -43,18 +52,43 @@ typedef struct {
     mcs_clamp_t clamp;
 } mcs_unary_t;
 
+/* Within 6e-7. Not every C library has erff. */
+MCS_INLINE float mcs_erf(float x) {
+    const float s = x * x;
+    const float high = -5.6321816e-4f + s * (6.8403339e-5f + s * -2.8588727e-6f);
+    const float factor = 1.1283752f + s * (0.10280347f + s * (-2.6369234e-4f + s * high));
+    return s < 16 ? tanhf(x * factor) : x < 0 ? -1 : 1;
+}
+
+MCS_INLINE float mcs_round_to_even(float x) {
+    const float away = roundf(x);
+    return fabsf(away - x) == 0.5f ? 2 * roundf(x / 2) : away;
+}
+
 MCS_INLINE float mcs_unary_real(const mcs_unary_t *unary, float x) {
     switch (unary->function) {
     case MCS_ABS:
         return fabsf(x);
+    case MCS_CEIL:
+        return ceilf(x);
+    case MCS_COS:
+        return cosf(x);
     case MCS_ELU:
         return x < 0 ? expm1f(x) : x;
     case MCS_EXP:
         return expf(x);
+    case MCS_FLOOR:
+        return floorf(x);
+    case MCS_GELU:
+        return x / 2 * (1 + mcs_erf(x * 0.70710678f));
+    case MCS_GELU_TANH:
+        return x / 2 * (1 + tanhf(0.79788456f * (x + 0.044715f * x * x * x)));
     case MCS_HARD_SWISH:
         return x * (x < -3 ? 0 : x > 3 ? 6 : x + 3) / 6;
     case MCS_LEAKY_RELU:
         return x > 0 ? x : x * unary->factor;
+    case MCS_LOG:
+        return logf(x);
     case MCS_LOGISTIC:
         return mcs_logistic(x);
     case MCS_NEG:
@@ -63,8 +97,14 @@ MCS_INLINE float mcs_unary_real(const mcs_unary_t *unary, float x) {
         return x < 0 ? 0 : x;
     case MCS_RELU6:
         return x < 0 ? 0 : x > 6 ? 6 : x;
+    case MCS_ROUND:
+        return mcs_round_to_even(x);
     case MCS_RSQRT:
         return 1 / sqrtf(x);
+    case MCS_SIGN:
+        return (float)((x > 0) - (x < 0));
+    case MCS_SIN:
+        return sinf(x);
     case MCS_SQRT:
         return sqrtf(x);
     case MCS_SQUARE:

@@ -15,6 +15,7 @@ from support.cost_networks import (
     with_usual_zero_points,
 )
 from support.random_graphs import TYPES, operators_for, sweep
+from support.random_layers import add_layer
 
 LAYERS_PER_BUILD = 24
 MOST_ELEMENTS = 2400
@@ -106,6 +107,8 @@ def corpus():
     yield from (Sample(net, False, bits, "ram") for net, bits in fused_corpus())
     yield from (Sample(net, False, bits, is_traced=True) for net, bits in large_corpus())
     yield from rare_corpus()
+    yield from (Sample(normalised_layers(x), False, is_traced=True) for x in range(190, 196))
+    yield from (Sample(logic_layers(x), True) for x in range(200, 204))
     yield from (Sample(image_network(x), False, None, "fastest", True) for x in range(170, 173))
     yield from (
         Sample(wide_layers(seed), True, bits)
@@ -117,6 +120,22 @@ def rare_corpus():
     """For the kernels that the networks reach too seldom."""
     yield from (Sample(transposed_layers(seed), True) for seed in (180, 181))
     yield from (Sample(square_filters(seed), True, None, "fastest") for seed in (185, 186))
+
+
+def normalised_layers(seed):
+    net = Builder(seed, TYPES[seed % 3])
+    for _ in range(6):
+        shape = net.pick((1, 2, 16), (1, 3, 32), (1, 2, 64), (1, 4, 3, 8), (1, 2, 2, 24))
+        add_layer(net, "STANDARDIZE", net.input(*shape))
+    return net
+
+
+def logic_layers(seed):
+    net = Builder(seed, TYPES[seed % 2])
+    net.allows_other_judges = True
+    for name in ("SELECT_V2", "LESS", "EQUAL", "INTEGERS", "CUMSUM", "DYNAMIC_UPDATE_SLICE") * 2:
+        add_layer(net, name, net.input(1, net.pick(2, 5, 8), net.pick(6, 8, 12)))
+    return net
 
 
 def transposed_layers(seed):

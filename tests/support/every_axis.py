@@ -1,7 +1,7 @@
 """Every operator on every axis of shapes that are not square, and schedules that put all of them in
 loops. The search alone makes a loop only where it saves memory, which few random layers do.
 
-Strip as a script, it checks many seeds:
+Run as a script, it checks many seeds:
 
 PYTHONPATH=tests python -m support.every_axis FIRST_SEED COUNT [BOARD]
 """
@@ -30,13 +30,16 @@ from support.random_layers.reductions import reduction
 # Each axis is the longest of some shape, and the shortest of another.
 IMAGES = [(1, *sizes) for sizes in itertools.permutations((4, 6, 9))] + [(2, 9, 4, 6), (3, 6, 1, 4)]
 SEQUENCES = [(1, 9, 4), (1, 6, 9), (2, 9, 6), (9, 1, 4)]
-REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX")
+REDUCTIONS = ("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN")
 TAKE_AN_AXIS = (
     "ARG_MAX",
+    "ARG_MIN",
     "CONCATENATION",
+    "CUMSUM",
     "EXPAND_DIMS",
     "GATHER",
     "PACK",
+    "REVERSE_V2",
     "SPLIT",
     "SPLIT_V",
     "SQUEEZE",

@@ -11,6 +11,7 @@ import numpy as np
 
 from mcusplit.ir.graph import FLOAT32, INT8, INT16, all_cuts
 from mcusplit.ir.ops import OPERATORS, interpret_all
+from mcusplit.ir.ops.pairwise import COMPARISONS
 from mcusplit.ir.ops.registry import LITERT, NUMPY, TFLM, judge_of
 from mcusplit.model.frontends import load_model
 from support.builder import Builder
@@ -22,10 +23,20 @@ TYPES = (INT8, FLOAT32, INT16)
 OPERATOR_SHARES = [(dtype.name, share) for dtype in TYPES for share in (0, 1)]
 MAX_ELEMENTS = 600
 GRAPHS_PER_BUILD = 25
+RUNS_OF_LAYERS = ("CURVE", "INTEGERS", "STANDARDIZE")
+# A float that is a last bit off may round or rank otherwise, so these come first only.
+FRAGILE = (
+    *("QUANTIZE", "CAST", "ARG_MAX", "ARG_MIN", "CEIL", "FLOOR", "ROUND", "FLOOR_DIV", "FLOOR_MOD"),
+    *COMPARISONS,
+)
+
+
+def judge_for(name, dtype):
+    return OPERATORS[name].judge(dtype) if name in OPERATORS else TFLM
 
 
 def operators_for(dtype, judges=None):
-    found = {name: operator.judge(dtype) for name, operator in OPERATORS.items()}
+    found = {name: judge_for(name, dtype) for name in (*OPERATORS, *RUNS_OF_LAYERS)}
     return [
         name
         for name, judge in found.items()
@@ -53,9 +64,7 @@ def operator_model(dtype, share, seed, count, folder):
     net = Builder(seed, np.dtype(dtype))
     net.allows_other_judges = True
     # Sorted by judge, so that each runs once.
-    names = sorted(
-        operators_for(net.dtype)[share::2], key=lambda name: OPERATORS[name].judge(net.dtype)
-    )
+    names = sorted(operators_for(net.dtype)[share::2], key=lambda name: judge_for(name, net.dtype))
     for name in names:
         sweep(net, name, count)
     path = net.save(folder)
@@ -79,10 +88,7 @@ def grow_graph(net, seed):
         ]
         source = net.pick(*[first, *usable][-3:])
         net.dtype = source.dtype
-        # A float that is a last bit off may round or rank otherwise, so those steps come first only.
-        fragile = (
-            () if source is first or source.dtype != FLOAT32 else ("QUANTIZE", "CAST", "ARG_MAX")
-        )
+        fragile = () if source is first or source.dtype != FLOAT32 else FRAGILE
         choices = [name for name in operators_for(source.dtype, [TFLM]) if name not in fragile]
         add_layer(net, net.pick(*choices, "CONV_2D", "CONV_2D", "DEPTHWISE_CONV_2D", "ADD"), source)
     net.layers = earlier + net.layers

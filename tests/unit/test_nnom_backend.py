@@ -7,7 +7,7 @@ import mcusplit
 from mcusplit.cli.demo import MODEL
 from mcusplit.ir.graph import FLOAT32
 from mcusplit.ir.ops import Reference, nnom
-from mcusplit.ir.ops.reference import evaluate
+from mcusplit.ir.ops.running import evaluate
 from mcusplit.model.frontends import load_model
 from mcusplit.model.samples.given import to_stored
 from support.backend_models import every_nnom_layer, seeded_inputs

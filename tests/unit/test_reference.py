@@ -10,7 +10,7 @@ from support.builder import Builder, quantization, residual_network
 from support.cases import INT8_SWEEPS
 from support.checks import assert_reference_is_right, judged_values
 from support.environment import MLPERF, shared_model
-from support.random_graphs import OPERATOR_SHARES, operator_model
+from support.random_graphs import OPERATOR_SHARES, RUNS_OF_LAYERS, operator_model
 from support.random_layers import GENERATORS, add_layer
 
 pytestmark = pytest.mark.usefixtures("wheel")
@@ -95,7 +95,9 @@ def test_every_operator_equals_its_judge(dtype, share, tmp_path):
 
 
 def test_every_operator_has_a_generator():
-    assert set(GENERATORS) == set(OPERATORS)
+    """Those on booleans alone follow the comparisons."""
+    numeric = {name for name, x in OPERATORS.items() if x.float32 or x.int8 or x.int16}
+    assert set(GENERATORS) == {*numeric, *RUNS_OF_LAYERS}
 
 
 @pytest.mark.slow

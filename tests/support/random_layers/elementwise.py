@@ -69,9 +69,34 @@ def prelu(net, x, operator):
     net.layer(operator, [x, slopes], net.activation(x.shape, reach(x)))
 
 
-@generates("ABS", "ELU", "HARD_SWISH", "NEG", "RELU")
+@generates("ABS", "ELU", "HARD_SWISH", "NEG", "RELU", "COS", "SIN", "SIGN")
 def gentle_function(net, x, operator):
     net.layer(operator, [x], net.activation(x.shape, reach(x)))
+
+
+@generates("CEIL", "FLOOR", "ROUND")
+def rounding(net, x, operator):
+    """Extreme inputs land on halves."""
+    wide = net.layer(
+        "MUL",
+        [x, net.constant(net.pick(0.5, 2.5, 3.5), FLOAT32)],
+        net.like(x, x.shape),
+        "MulOptions",
+    )
+    net.layer(operator, [wide], net.like(x, x.shape))
+
+
+@generates("GELU")
+def gelu(net, x, operator):
+    output = net.activation(x.shape, reach(x))
+    net.layer(operator, [x], output, "GeluOptions", approximate=net.pick(False, True))
+
+
+@generates("ADD_N")
+def add_several(net, x, operator):
+    net.inputs.append(other := net.like(x, x.shape))
+    terms = [x, other, net.random_constant(x.shape, x), x][: net.pick(2, 3, 4)]
+    net.layer(operator, terms, net.activation(x.shape, 3 * reach(x)))
 
 
 @generates("RELU6")
@@ -97,7 +122,7 @@ def steep_function(net, x, operator):
     net.layer(operator, [x], net.activation(x.shape, min(math.exp(min(reach(x), 9)), 20)))
 
 
-@generates("SQRT", "RSQRT")
+@generates("SQRT", "RSQRT", "LOG")
 def root(net, x, operator):
     if x.dtype == FLOAT32:
         x = net.add(net.layer("ABS", [x], net.activation(x.shape)), net.constant(0.1, FLOAT32))

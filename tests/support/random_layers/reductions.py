@@ -9,7 +9,7 @@ from support.builder import reach
 from support.random_layers.registry import any_axis, generates, resized
 
 
-@generates("MEAN", "SUM", "REDUCE_MAX")
+@generates("MEAN", "SUM", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD")
 def reduction(net, x, operator, axes=None):
     axes = axes or [any_axis(net, len(x.shape)) for _ in range(net.pick(1, 2, 2, 3))]
     keeps = net.pick(False, True)
@@ -18,12 +18,22 @@ def reduction(net, x, operator, axes=None):
     )
     gain = (x.elements / math.prod(shape)) ** 0.6 if operator == "SUM" else 1
     output = (
-        net.like(x, shape) if operator == "REDUCE_MAX" else net.activation(shape, reach(x) * gain)
+        net.like(x, shape)
+        if operator.startswith("REDUCE")
+        else net.activation(shape, reach(x) * gain)
     )
     net.layer(operator, [x, net.constant(axes)], output, "ReducerOptions", keep_dims=keeps)
 
 
-@generates("ARG_MAX")
+@generates("CUMSUM")
+def running_sum(net, x, operator):
+    axis = any_axis(net, len(x.shape))
+    output = net.activation(x.shape, reach(x) * x.shape[axis] ** 0.6)
+    flags = {name: net.pick(False, True) for name in ("exclusive", "reverse")}
+    net.layer(operator, [x, net.constant(axis)], output, "CumsumOptions", **flags)
+
+
+@generates("ARG_MAX", "ARG_MIN")
 def arg_max(net, x, operator, index_type=INT32):
     axis = any_axis(net, len(x.shape))
     output = net.tensor(resized(x.shape, axis), index_type)
@@ -31,6 +41,6 @@ def arg_max(net, x, operator, index_type=INT32):
         operator,
         [x, net.constant(axis)],
         output,
-        "ArgMaxOptions",
+        operator.title().replace("_", "") + "Options",
         output_type=4 if index_type == INT64 else 2,
     )

@@ -84,6 +84,6 @@ def batch_matmul(net, x, operator):
     net.layer(operator, [x, other], output, "BatchMatMulOptions", adj_x=adj_x, adj_y=adj_y)
 
 
-@generates("AVERAGE_POOL_2D", "MAX_POOL_2D", ranks=[4])
+@generates("AVERAGE_POOL_2D", "L2_POOL_2D", "MAX_POOL_2D", ranks=[4])
 def pool(net, x, operator):
     net.pool(operator, x, **window(net, x, dilates=False), activation=net.pick(*ACTIVATIONS))

@@ -156,17 +156,19 @@ class SourceNames:
         for parameter, argument in step.given():
             start_bytes = step.starts_bytes[parameter.name]
             onward = f" + {start_bytes}" if start_bytes else ""
+            advance_bytes = step.advances_bytes.get(parameter.name)
+            moving = f" + pass_{len(step.blocks)} * {advance_bytes}" if advance_bytes else ""
             if table := step.row_table(parameter):
                 texts.append(f"MCS_CONSTANT({self._constants[step.row_tables[table]]})")
             elif argument is None:
                 texts.append("MCS_NO_SOURCE" if parameter.role == Role.READS else "NULL")
             elif isinstance(argument, Constant):
-                texts.append(f"MCS_CONSTANT({self._constants[argument]}){onward}")
+                texts.append(f"MCS_CONSTANT({self._constants[argument]}){onward}{moving}")
             else:
                 if isinstance(argument, Tensor) and argument.is_state:
                     place = self._states[argument] + onward
                 else:
                     owner = step if isinstance(argument, Scratch) else argument
-                    place = self._address(group.offsets[owner], start_bytes)
+                    place = self._address(group.offsets[owner], start_bytes) + moving
                 texts.append(f"MCS_SOURCE({place})" if parameter.role == Role.READS else place)
         return texts

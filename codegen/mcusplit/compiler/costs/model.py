@@ -15,7 +15,7 @@ from mcusplit.target.board import Board
 SAFETY_DEVIATIONS = 3
 # The corpus has few tensors in a group. With dozens, their accessors take over twice as much each.
 CROWDED_TENSOR_SCALE = 2.5
-# The code that tests whether a stage of a loop is due.
+# The code that tests whether a stage of a loop, or a block of steps, is due.
 STAGE_BYTES = 32
 # The code that hands half of a call to the second core; and that core's own, with its stack.
 SHARING_BYTES = 192
@@ -70,6 +70,7 @@ class CostModel:
         yield from self._function_items(step.function)
         calling_bytes = self._interface.steps + self._interface.arguments * len(step.arguments)
         yield self._with_margin(step, calling_bytes)
+        yield from (self._with_margin(block, STAGE_BYTES) for block in step.blocks)
 
     def device_item(self) -> Item:
         size = self._interface.device

@@ -99,7 +99,7 @@ class SpeedModel:
         return max(in_loop.cycles - self.whole(step).cycles, row_form.rows)
 
     def _whole(self, step: Step) -> Duration:
-        return _shared(step, 1, self._duration(Load.of(step), 0, 1, 1))
+        return _shared(step, 1, self._duration(Load.of(step), 0, 1, 1)).times(step.passes)
 
     def _in_loop(self, step: Step, code_losses: int, constant_losses: int) -> Duration:
         calling = step.rows * ROW_CALL_INSTRUCTIONS

@@ -6,9 +6,9 @@ from mcusplit.compiler.kernels.effort import LEAN, Effort
 from mcusplit.compiler.kernels.families import family_named
 from mcusplit.compiler.kernels.families.portable.movement import pull_step
 from mcusplit.compiler.kernels.family import Family, KnownAnswer
-from mcusplit.compiler.kernels.lowering import Action, Lowering, reset_steps
+from mcusplit.compiler.kernels.lowering import Lowering, reset_steps
 from mcusplit.compiler.kernels.rows import Access, RowForm
-from mcusplit.compiler.kernels.step import Alias, Function, Sharing, Step
+from mcusplit.compiler.kernels.step import Action, Alias, Block, Function, Sharing, Step
 from mcusplit.compiler.kernels.structs import Routine
 
 __all__ = [
@@ -16,6 +16,7 @@ __all__ = [
     "Access",
     "Action",
     "Alias",
+    "Block",
     "Constant",
     "Effort",
     "Family",

@@ -1,8 +1,7 @@
 """Picks the kernels for each layer of a group."""
 
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,33 +11,27 @@ from mcusplit.compiler.kernels.families import portable
 from mcusplit.compiler.kernels.families.portable import elementwise, movement, pooling, reduction
 from mcusplit.compiler.kernels.family import Family
 from mcusplit.compiler.kernels.layout import is_int8_convolution
+from mcusplit.compiler.kernels.merging import find_merges
+from mcusplit.compiler.kernels.nesting import nested_actions
 from mcusplit.compiler.kernels.rows import RowForm
-from mcusplit.compiler.kernels.step import Alias, Call, Step
+from mcusplit.compiler.kernels.step import Action, Alias, Call, Step
 from mcusplit.compiler.kernels.walk import in_rows
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.ops import Operation
+from mcusplit.ir.ops.control import Body, Nested
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.movement import Move, Reshape
-from mcusplit.ir.ops.padding import Pad
 from mcusplit.ir.ops.pooling import Pool
 from mcusplit.ir.ops.reduction import Reduce
 from mcusplit.ir.ops.view import View
 from mcusplit.ir.ops.window import Axis, Window
 
-Action = Step | Alias
 # Their second input is their weights. A matrix product with a constant is a convolution too.
 TUNED_OPERATORS = ("CONV_2D", "DEPTHWISE_CONV_2D", "FULLY_CONNECTED", "TRANSPOSE_CONV")
 # Tiles of two, three and four pixels all fill a row of a multiple of this.
 TILE_MULTIPLE = 12
 # The application gets its turn only between rows.
 MAX_JOINED_PRODUCTS = 1 << 19
-
-
-@dataclass(frozen=True)
-class _Merge:
-    replaced: tuple[Layer, ...]
-    """A PAD, and any reshapes between it and the convolution."""
-    convolution: Convolution
 
 
 class Lowering:
@@ -51,15 +44,7 @@ class Lowering:
         self._lowered: dict[tuple[Operation, Allowance | None], list[Action]] = {}
         self._origins: dict[Step, tuple[Operation, Allowance | None]] = {}
         self._row_forms: dict[Step, RowForm | None] = {}
-        readers = Counter(
-            [*graph.outputs, *(t for layer in graph.layers for t in layer.activations)]
-        )
-        self._sole_writers = {
-            t: layer for layer in graph.layers for t in layer.outputs if readers[t] == 1
-        }
-        self._merges = {
-            layer: merge for layer in graph.layers if (merge := self._find_merge(layer))
-        }
+        self._merges = find_merges(graph, operations)
 
     def merged(self) -> Iterator[tuple[Layer, Layer]]:
         """The first and last of each set of layers that run as one where no cut parts them."""
@@ -76,12 +61,14 @@ class Lowering:
         actions = []
         for layer in layers:
             if layer not in replaced:
-                operation = (
-                    merges[layer].convolution if layer in merges else self._operations[layer]
-                )
+                operation = merges[layer].operation if layer in merges else self._operations[layer]
                 key = operation, self._allowances.of(layer, effort)
                 if key not in self._lowered:
-                    self._lowered[key] = self._lower(layer, *key)
+                    self._lowered[key] = (
+                        self._lower_nested(layer, operation, effort)
+                        if isinstance(operation, Nested)
+                        else self._lower(layer, *key)
+                    )
                 actions += self._lowered[key]
         return actions
 
@@ -149,6 +136,17 @@ class Lowering:
         call = next(filter(None, offers), None)
         return [call] if call else portable.calls(operation)
 
+    def _lower_nested(self, layer: Layer, operation: Nested, effort: Effort) -> list[Action]:
+        def lower(body: Body) -> list[Action]:
+            inner = body.graph.layers if layer.number in effort.lavish_layers else ()
+            own = replace(effort, lavish_layers=frozenset()).lavish_for(inner)
+            lowering = Lowering(body.graph, body.operations, self._families[0])
+            return lowering.actions(body.graph.layers, own)
+
+        actions = nested_actions(layer, operation, lower)
+        self._row_forms |= {action: None for action in actions if isinstance(action, Step)}
+        return actions
+
     def _lower(
         self, layer: Layer, operation: Operation, allowance: Allowance | None
     ) -> list[Action]:
@@ -171,43 +169,6 @@ class Lowering:
         steps = [call.for_layer(layer) for call in self._calls(layer, wide, own)]
         self._origins |= dict.fromkeys(steps, (operation, allowance))
         return [check.for_layer(layer), *steps] if check else [*steps]
-
-    def _find_merge(self, layer: Layer) -> _Merge | None:
-        """A convolution can supply zeros around its input itself, so a PAD need not."""
-        conv = self._operations.get(layer)
-        if not isinstance(conv, Convolution) or layer.operator == "FULLY_CONNECTED":
-            return None
-        image = tensor = conv.sources[0]
-        replaced: list[Layer] = []
-        while (writer := self._sole_writers.get(tensor)) and isinstance(
-            self._operations.get(writer), Reshape
-        ):
-            replaced.insert(0, writer)
-            tensor = self._operations[writer].sources[0]
-        pad = self._operations.get(writer) if writer else None
-        if (
-            not writer
-            or not isinstance(pad, Pad)
-            or not pad.value == pad.source.zero_point == image.zero_point
-        ):
-            return None
-        # Conv1D reshapes by adding an axis of one, which moves the borders but keeps them.
-        borders = [
-            border for size, border in zip(tensor.shape, pad.borders, strict=True) if size > 1
-        ]
-        if [size for size in tensor.shape if size > 1] != [
-            size for size in image.shape if size > 1
-        ]:
-            return None
-        batch, rows, columns, channels = (
-            borders.pop(0) if size > 1 else (0, 0) for size in image.shape
-        )
-        if any((*batch, *channels)):
-            return None
-        height, width = image.shape[1] - sum(rows), image.shape[2] - sum(columns)
-        return _Merge(
-            (writer, *replaced), conv.with_padding(pad.source, rows[0], columns[0], height, width)
-        )
 
 
 def reset_steps(layers: Sequence[Layer]) -> list[Step]:

@@ -1,5 +1,6 @@
 """Calls to kernels, as data."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -55,6 +56,17 @@ class Function:
 
 
 @dataclass(frozen=True, eq=False)
+class Block:
+    """Neighbouring steps that are repeated, or that run only on a condition."""
+
+    held: tuple[Tensor, ...]
+    """What comes from outside or goes there, and so must be in its place from start to end."""
+    passes: int = 1
+    condition: Tensor | None = None
+    runs_if: bool = True
+
+
+@dataclass(frozen=True, eq=False)
 class Step:
     layer: Layer
     kernel: Kernel
@@ -67,6 +79,19 @@ class Step:
     """Inputs that the output can share its memory with."""
     row_tables: Mapping[RowTable, Constant] = field(default_factory=dict)
     sharing: Sharing | None = None
+    blocks: tuple[Block, ...] = ()
+    """Those that it lies in, the outermost first."""
+    advances_bytes: Mapping[str, int] = field(default_factory=dict)
+    """How much farther into an argument it starts with each pass of its innermost block."""
+
+    @property
+    def passes(self) -> int:
+        return math.prod(block.passes for block in self.blocks)
+
+    @cached_property
+    def touched(self) -> list[Tensor]:
+        """All that needs a place in the arena while it runs."""
+        return [*self.inputs, *self.outputs, *(t for block in self.blocks for t in block.held)]
 
     @cached_property
     def function(self) -> Function:
@@ -127,6 +152,9 @@ class Alias:
     layer: Layer
     source: Tensor
     output: Tensor
+
+
+Action = Step | Alias
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,13 @@ def in_rows(step: Step) -> Step:
     return replace(step, kernel=replace(kernel, **changes), rows=rows)
 
 
+def as_large(output: Tensor, *sources: Tensor) -> tuple[Tensor, ...]:
+    """Those that a kernel which works value by value may write its output over."""
+    return tuple(
+        t for t in sources if (t.elements, t.size_bytes) == (output.elements, output.size_bytes)
+    )
+
+
 def row_count(tensor: Tensor) -> int:
     """Its first axis above one, unless that is also its last."""
     return next((size for size in tensor.shape[:-1] if size > 1), 1)

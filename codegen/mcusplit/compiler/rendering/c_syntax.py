@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from mcusplit.ir.graph import Array, DType
+from mcusplit.ir.graph import BOOL, UINT8, Array, DType
 
 MAX_NAME_LENGTH = 40
 MAX_COMMENT_LENGTH = 70
@@ -31,8 +31,13 @@ def c_string(text: str) -> str:
     return '"' + re.sub(plain, lambda match: b"\\%03o" % match[0][0], text.encode()).decode() + '"'
 
 
+def _stored_as(dtype: DType) -> DType:
+    """A bool is a byte, where 0 is false."""
+    return UINT8 if dtype == BOOL else dtype
+
+
 def c_type(dtype: DType) -> str:
-    return "float" if dtype.kind == "f" else f"{dtype.name}_t"
+    return "float" if dtype.kind == "f" else f"{_stored_as(dtype).name}_t"
 
 
 def c_hex(value: int) -> str:
@@ -41,7 +46,7 @@ def c_hex(value: int) -> str:
 
 def c_literal(value: object) -> str:
     if isinstance(value, np.dtype):
-        return f"MCS_{value.name.upper()}"
+        return f"MCS_{_stored_as(value).name.upper()}"
     if isinstance(value, str):
         return f"MCS_{value}"
     if isinstance(value, bool):
@@ -57,6 +62,7 @@ def c_literal(value: object) -> str:
 
 def c_values(values: Array) -> str:
     """The body of an array initialiser."""
+    values = values.view(_stored_as(values.dtype))
     if values.dtype == np.uint32:
         items = [f"0x{value:08x}" for value in values.tolist()]
     else:

@@ -36,7 +36,7 @@ class Buffers:
             if isinstance(action, Alias):
                 self.of[action.output] = self.of[action.source]
                 continue
-            for tensor in (*action.inputs, *action.outputs):
+            for tensor in action.touched:
                 self.of.setdefault(
                     tensor, Buffer(tensor.size_bytes, index, index)
                 ).last_step = index
@@ -53,7 +53,7 @@ class Buffers:
         self.alignment_bytes = max([WORD_BYTES, *asked, *(t.dtype.itemsize for t in self.of)])
 
     def touched_by(self, step: Step) -> list[Buffer]:
-        return list(dict.fromkeys(self.of[tensor] for tensor in (*step.inputs, *step.outputs)))
+        return list(dict.fromkeys(self.of[tensor] for tensor in step.touched))
 
     def passes(self) -> Counter[Buffer]:
         """How often each is gone over. A kernel reads its input again for each block."""

@@ -1,10 +1,11 @@
 """A group's calls in order, and where everything is in the arena."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 
-from mcusplit.compiler.kernels import Alias, Constant, Step
+from mcusplit.compiler.kernels import Alias, Block, Constant, Step
 from mcusplit.compiler.schedule.hot import HotPart
 from mcusplit.ir.graph import Graph, Layer, Tensor
 
@@ -37,6 +38,25 @@ class Loop:
 
 
 @dataclass(frozen=True, eq=False)
+class Nest:
+    block: Block
+    parts: tuple["Step | Loop | Nest", ...]
+    steps: tuple[Step, ...]
+    """All that lie within it."""
+
+
+def _nested(phases: Sequence[Step | Loop], depth: int) -> Iterator[Step | Loop | Nest]:
+    for blocks, run in groupby(
+        phases, lambda x: x.blocks[depth:][:1] if isinstance(x, Step) else ()
+    ):
+        if blocks:
+            steps = tuple(step for step in run if isinstance(step, Step))
+            yield Nest(blocks[0], tuple(_nested(steps, depth + 1)), steps)
+        else:
+            yield from run
+
+
+@dataclass(frozen=True, eq=False)
 class Schedule:
     graph: Graph
     phases: tuple[Step | Loop, ...]
@@ -62,6 +82,11 @@ class Schedule:
             for phase in self.phases
             for step in ([x.step for x in phase.stages] if isinstance(phase, Loop) else [phase])
         )
+
+    @cached_property
+    def parts(self) -> tuple[Step | Loop | Nest, ...]:
+        """The phases, with the steps of each block gathered."""
+        return tuple(_nested(self.phases, 0))
 
     @property
     def alignment_bytes(self) -> int:
@@ -89,5 +114,5 @@ class Schedule:
 
 def last_writers(graph: Graph, steps: tuple[Step, ...]) -> dict[Tensor, Step]:
     """The step that completes each layer's output, in the order of the trace points."""
-    inputs = set(graph.inputs)
-    return {tensor: step for step in steps for tensor in step.outputs if tensor not in inputs}
+    own = {tensor for layer in graph.layers for tensor in layer.outputs}
+    return {tensor: step for step in steps for tensor in step.outputs if tensor in own}

@@ -78,7 +78,7 @@ class _Search:
             aliases = [x for x in actions if isinstance(x, Alias)]
             # Layers that use the same state keep their order.
             read = [
-                *(t for x in steps for t in x.inputs),
+                *(t for x in steps for t in x.touched),
                 *(x.source for x in aliases),
                 *layer.states,
             ]

@@ -15,7 +15,7 @@ from mcusplit.base.errors import McusplitError
 from mcusplit.compiler.kernels import Parameter, Role, Scratch, Step
 from mcusplit.compiler.kernels.footprints import Completed, OwnRow, Paired, Tapped, Walked
 from mcusplit.compiler.schedule.dependence import combine_the_same_values
-from mcusplit.compiler.schedule.model import Loop, Schedule
+from mcusplit.compiler.schedule.model import Loop, Nest, Schedule
 from mcusplit.ir.graph import Array, Tensor
 
 UNWRITTEN = 0
@@ -37,12 +37,13 @@ def check_schedule(schedule: Schedule) -> None:
     replay, graph = _Replay(schedule), schedule.graph
     for tensor in graph.inputs if schedule.pull is None else ():
         replay.write(replay.whole(tensor))
-    for phase in schedule.phases:
-        if isinstance(phase, Loop):
-            replay.loop(phase)
-        else:
-            replay.call(phase, None)
-            for tensor in (t for t in phase.outputs if schedule.last_writers.get(t) is phase):
+    for part in schedule.parts:
+        if isinstance(part, Loop):
+            replay.loop(part)
+            continue
+        replay.run(part, 0)
+        for step in part.steps if isinstance(part, Nest) else [part]:
+            for tensor in (t for t in step.outputs if schedule.last_writers.get(t) is step):
                 replay.read(replay.whole(tensor))
     for tensor in (each for each in graph.outputs if each.is_activation):
         replay.read(replay.whole(tensor))
@@ -55,6 +56,7 @@ class _Replay:
         self._sources = {alias.output: alias.source for alias in schedule.aliases}
         self._first_tags: dict[Tensor | Step, int] = {}
         self._next_tag = UNWRITTEN + 1
+        self._advances: dict[str, int] = {}
         self._footprint = functools.cache(Step.footprint)
 
     def _require(self, condition: object, problem: str) -> None:
@@ -107,6 +109,20 @@ class _Replay:
         due = {t: t.size_bytes for t, step in self._schedule.last_writers.items() if step in steps}
         self._require(reported == due, "a trace would miss some rows")
 
+    def run(self, part: Step | Loop | Nest, passes_done: int) -> None:
+        """Both sides of a branch run, so neither may harm what the other reads."""
+        if isinstance(part, Nest):
+            if part.block.condition:
+                self.read(self.whole(part.block.condition))
+            for done in range(part.block.passes):
+                for each in part.parts:
+                    self.run(each, done)
+            return
+        assert isinstance(part, Step)
+        self._advances = {name: passes_done * size for name, size in part.advances_bytes.items()}
+        self.call(part, None)
+        self._advances = {}
+
     def call(self, step: Step, row: int | None) -> None:
         """One row, or all at once. A kernel may write at any time, so inputs must last throughout."""
         self._doing = step.layer.label + ("" if row is None else f", row {row}")
@@ -158,7 +174,7 @@ class _Replay:
             size = tensor.dtype.itemsize
             axes = [*zip(footprint.sizes, footprint.strides, strict=True), *footprint.further]
             axes = [(count, size * stride) for count, stride in axes]
-            start = step.starts_bytes[parameter.name]
+            start = step.starts_bytes[parameter.name] + self._advances.get(parameter.name, 0)
             if row is not None:
                 start += row // axes[1][0] * axes[0][1] + row % axes[1][0] * axes[1][1]
             reach = np.zeros(1, np.int32)

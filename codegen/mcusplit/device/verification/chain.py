@@ -29,7 +29,7 @@ def _judge(
 ) -> ChainCheck:
     if any(np.shape(ours) != np.shape(right) for ours, right in pairs):
         return ChainCheck(files, sample_count, False, np.inf)
-    numeric = [(ours, right) for ours, right in pairs if right.dtype.kind in "iuf"]
+    numeric = [(ours, right) for ours, right in pairs if right.dtype.kind in "biuf"]
     return ChainCheck(
         files,
         sample_count,

@@ -16,6 +16,7 @@ from mcusplit.ir.graph import Array, Graph, Layer, Tensor
 from mcusplit.ir.ops import Reference
 from mcusplit.ir.ops.registry import LITERT, TFLM, interpret_each
 from mcusplit.model.frontends.tflite import read_tensor_indices
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 
 MODULES = {TFLM: "tflite_micro", LITERT: "ai_edge_litert"}
 WORKER = Path(__file__).with_name("judge_worker.py")
@@ -55,11 +56,11 @@ class JudgeRunner:
         """`content` is a file with the graph's inputs, and its tensors by the same names."""
         work = sum(operation.macs for operation in interpret_each(graph)[0].values())
         work += sum(tensor.elements for layer in graph.layers for tensor in layer.outputs)
-        indices = read_tensor_indices(content)
+        indices, flat = read_tensor_indices(content), with_subgraphs(graph)
         wanted = [tensor for tensor in wanted if tensor not in graph.inputs]
         # Later layers could hide an unsound value from these samples, and show it for others.
         written = (
-            t for x in graph.layers for t in x.outputs if t.elements and t.dtype.kind in "iuf"
+            t for x in graph.layers for t in x.outputs if t.elements and t.dtype.kind in "biuf"
         )
         job = {
             "judge": judge,
@@ -73,8 +74,7 @@ class JudgeRunner:
             "outputs": [self._place(tensor) for tensor in wanted],
             # Every tensor is kept, and kernels want scratch of up to eight bytes for each value.
             "arena_bytes": ARENA_MARGIN_BYTES
-            + sum(12 * t.elements for each in (graph, *graph.subgraphs) for t in each.tensors())
-            + 512 * len(indices),
+            + sum(512 + 12 * t.elements for x in (flat, *flat.subgraphs) for t in x.tensors()),
         }
         (self._folder / "model.tflite").write_bytes(content)
         (self._folder / "job.json").write_text(json.dumps(job))

@@ -70,7 +70,8 @@ def right_answers(
 def _run_users_file(runner: JudgeRunner, model: Model, wanted: Sequence[Tensor]) -> bool:
     """TFLM trusts the shapes in a file, so it never gets one whose shapes were only guesses."""
     stated = {tensor.name: tensor.shape for tensor in model.source.tensors()}
-    if all(stated[t.name] == t.shape for layer in model.graph.layers for t in layer.outputs):
+    written = (tensor for layer in model.graph.layers for tensor in layer.outputs)
+    if all(stated.get(tensor.name, tensor.shape) == tensor.shape for tensor in written):
         with contextlib.suppress(JudgeFailure):
             runner.run(TFLM, model.graph, model.content, wanted)
             return True

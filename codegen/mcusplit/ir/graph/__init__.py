@@ -2,6 +2,7 @@
 
 from mcusplit.ir.graph.cuts import Cut, all_cuts, regroup, regroup_like, split
 from mcusplit.ir.graph.model import (
+    BOOL,
     FLOAT32,
     HANDLE,
     INT8,
@@ -22,6 +23,7 @@ from mcusplit.ir.graph.model import (
 )
 
 __all__ = [
+    "BOOL",
     "FLOAT32",
     "HANDLE",
     "INT8",

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 DType = np.dtype[Any]
 
+BOOL: DType = np.dtype(bool)
 INT8: DType = np.dtype(np.int8)
 UINT8: DType = np.dtype(np.uint8)
 INT16: DType = np.dtype(np.int16)
@@ -122,6 +123,10 @@ class Layer:
     """Tensors that only carry the quantisation of an operator's inner steps."""
     name: str = ""
     """What the source calls it, where layers have names."""
+    bodies: tuple["Graph", ...] = ()
+    """What a LOOP repeats, or an IF chooses between. See ir/ops/control.py."""
+    origin: str = ""
+    """The user's own layer, such as "Masking, layer 2", if this is one of several made from it."""
 
     @property
     def activations(self) -> tuple[Tensor, ...]:
@@ -136,7 +141,8 @@ class Layer:
     def weights(self) -> tuple[Tensor, ...]:
         """Plain integer constants are shapes and axes, not something learnt."""
         constants = (t for t in self.inputs if t is not None and t.data is not None)
-        return tuple(t for t in constants if t.quantization or t.dtype.kind == "f")
+        inner = (t for body in self.bodies for layer in body.layers for t in layer.weights)
+        return (*(t for t in constants if t.quantization or t.dtype.kind == "f"), *inner)
 
     @property
     def weight_bytes(self) -> int:
@@ -161,6 +167,17 @@ class Graph:
     metadata: Mapping[str, bytes] = field(default_factory=dict)
     """A TFLite file's own entries, which only a compressed copy of it carries on."""
 
+    def all_layers(self) -> Iterator[Layer]:
+        """With those of each layer's bodies before it."""
+        for layer in self.layers:
+            for body in layer.bodies:
+                yield from body.all_layers()
+            yield layer
+
+    def all_graphs(self) -> list["Graph"]:
+        """Itself, and every body within it."""
+        return [self, *(body for layer in self.all_layers() for body in layer.bodies)]
+
     def states(self) -> list[Tensor]:
         return list(dict.fromkeys(state for layer in self.layers for state in layer.states))
 
@@ -173,8 +190,8 @@ class Graph:
         return found
 
     def compressed_tensors(self) -> list[Tensor]:
-        """Its own, and not its subgraphs'."""
-        return [tensor for tensor in self.tensors() if tensor.index_bits]
+        """Its own and its bodies', and not its subgraphs'."""
+        return [t for each in self.all_graphs() for t in each.tensors() if t.index_bits]
 
     def tensors(self) -> Iterator[Tensor]:
         """Every tensor once, in order of first mention."""

@@ -8,12 +8,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, DType, Layer, Tensor
+from mcusplit.ir.graph import (
+    BOOL,
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    Array,
+    DType,
+    Layer,
+    Tensor,
+)
 from mcusplit.ir.ops.fixedpoint import Scaling, round_half_away
 
 ARITHMETIC_TYPES = (INT8, INT16, FLOAT32)
-STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64)
-_ACTIVATION_BOUNDS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
+STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64, BOOL)
+ACTIVATION_BOUNDS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 
 
 class Unsupported(Exception):
@@ -63,6 +75,15 @@ class Operation(ABC):
     @property
     def domain(self) -> Domain | None:
         return None
+
+    @property
+    def sampling_domains(self) -> list[Domain]:
+        """Where seeded inputs should lie, to have a fair chance of being inside every domain."""
+        return [self.domain] if self.domain else []
+
+    @property
+    def data_type(self) -> DType:
+        return self.sources[0].dtype
 
     @property
     def output(self) -> Tensor:
@@ -170,8 +191,8 @@ class Clamp:
     @staticmethod
     def fused(layer: Layer, output: Tensor) -> "Clamp":
         code = option(layer, "fused_activation_function", 0)
-        require(code in _ACTIVATION_BOUNDS, "has a fused activation that is not a form of ReLU")
-        return Clamp.of(output, *_ACTIVATION_BOUNDS[code])
+        require(code in ACTIVATION_BOUNDS, "has a fused activation that is not a form of ReLU")
+        return Clamp.of(output, *ACTIVATION_BOUNDS[code])
 
     @staticmethod
     def of(output: Tensor, low: float = -np.inf, high: float = np.inf) -> "Clamp":
@@ -188,11 +209,12 @@ class Clamp:
         return np.asarray(np.clip(values, self.low, self.high))
 
 
-def broadcast_shape(left: Sequence[int], right: Sequence[int]) -> tuple[int, ...]:
+def broadcast_shape(*shapes: Sequence[int]) -> tuple[int, ...]:
     try:
-        return np.broadcast_shapes(tuple(left), tuple(right))
+        return np.broadcast_shapes(*shapes)
     except ValueError:
-        raise Unsupported(f"cannot broadcast {tuple(left)} with {tuple(right)}") from None
+        listed = " with ".join(str(tuple(shape)) for shape in shapes)
+        raise Unsupported(f"cannot broadcast {listed}") from None
 
 
 def centred(values: Array, tensor: Tensor) -> Array:

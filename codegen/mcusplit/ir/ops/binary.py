@@ -21,6 +21,7 @@ from mcusplit.ir.ops.base import (
 )
 from mcusplit.ir.ops.fixedpoint import Scaling
 from mcusplit.ir.ops.movement import require_same_scale
+from mcusplit.ir.ops.pairwise import PLAIN_INTEGERS, pairwise
 from mcusplit.ir.ops.transcendental import reciprocal
 
 _REAL_FUNCTIONS: dict[str, Callable[[Array, Array], Array]] = {
@@ -87,9 +88,12 @@ class Binary(Operation):
         return self.result.apply(_REAL_FUNCTIONS[self.function](left, right))
 
 
-def binary(layer: Layer) -> Binary:
+def binary(layer: Layer) -> Operation:
     left, right, output = operands(layer, 2)
     function = layer.operator
+    is_plain = left.dtype in PLAIN_INTEGERS and not left.quantization
+    if is_plain and function not in ("PRELU", "SQUARED_DIFFERENCE"):
+        return pairwise(layer)
     require_shape(output, broadcast_shape(left.shape, right.shape))
     if function == "PRELU" and left.dtype == INT16:
         dtype = require_arithmetic([left, output])

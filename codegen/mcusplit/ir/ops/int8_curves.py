@@ -1,5 +1,7 @@
 """The 256 outputs of each curved int8 function, with the arithmetic of its judge."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mcusplit.ir.graph import Array, Tensor
@@ -8,6 +10,12 @@ from mcusplit.ir.ops import transcendental
 from mcusplit.ir.ops.base import require, scaling_for
 
 _exp = transcendental.as_single(np.exp)
+_ROUNDED: dict[str, Callable[[Array], Array]] = {
+    "EXP": np.exp,
+    "GELU": transcendental.gelu,
+    "GELU_TANH": transcendental.gelu_by_tanh,
+    "LOG": lambda x: np.log(np.maximum(x, 1e-38)),
+}
 
 
 def table(function: str, source: Tensor, output: Tensor) -> Array:
@@ -27,8 +35,9 @@ def table(function: str, source: Tensor, output: Tensor) -> Array:
         result = np.trunc(np.sqrt(np.maximum(real, 0)) / output_scale)
     elif function == "ELU":
         result = fx.round_half_away(np.where(real < 0, _exp(real) - 1, real) * (1 / output_scale))
-    elif function == "EXP":
-        result = fx.round_half_away(_exp(real) * (1 / output_scale))
+    elif function in _ROUNDED:
+        curve = transcendental.as_single(_ROUNDED[function])(real)
+        result = fx.round_half_away(curve * (1 / output_scale))
     else:  # No runtime has int8 NEG or SQUARE; this is what converters write in their place.
         result = fx.round_half_away((-real if function == "NEG" else real * real) / output_scale)
     return np.asarray(np.clip(np.nan_to_num(result) + output.zero_point, -128, 127), np.int64)

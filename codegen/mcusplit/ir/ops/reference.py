@@ -3,30 +3,10 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import numpy as np
-
-from mcusplit.base.errors import InputError
-from mcusplit.ir.graph import FLOAT32, Array, Graph, Layer, Tensor
-from mcusplit.ir.ops.base import Operation
+from mcusplit.ir.graph import Array, Graph, Layer, Tensor
 from mcusplit.ir.ops.nnom import interpret_as_nnom
 from mcusplit.ir.ops.registry import interpret_all, interpret_each
-
-
-class OutOfDomainError(InputError):
-    """An input led to a value that some layer is not defined for."""
-
-
-def evaluate(
-    operation: Operation, values: Mapping[Tensor, Array], *, estimates: bool = False
-) -> dict[Tensor, Array]:
-    run = operation.estimate if estimates else operation.run
-    sources = [values[t] if t.data is None else t.data for t in operation.sources]
-    # Float models may pass through infinities, as they do on the device.
-    with np.errstate(all="ignore"):
-        return {
-            tensor: np.asarray(result).astype(tensor.dtype, order="C").reshape(tensor.shape)
-            for tensor, result in zip(operation.outputs, run(*sources), strict=True)
-        }
+from mcusplit.ir.ops.running import run_in_order
 
 
 class Reference:
@@ -49,20 +29,12 @@ class Reference:
     ) -> dict[Tensor, Array]:
         """The inputs and every tensor that a layer writes. A run that fails leaves state alone."""
         states = {state: values.copy() for state, values in self._states.items()}
-        values = {**inputs, **states}
-        for layer, operation in self.operations.items():
-            domain = operation.domain
-            is_checked = (
-                domain
-                and domain.tensor in values
-                and (checks_floats or domain.tensor.dtype != FLOAT32)
-            )
-            if domain and is_checked and not domain.holds(values[domain.tensor]):
-                raise OutOfDomainError(
-                    f"An input takes {layer.label} outside its domain, such as the root of a negative "
-                    "number, division by zero or an index out of range. Check the inputs."
-                )
-            values |= evaluate(operation, values, estimates=self._estimates)
+        values = run_in_order(
+            self.operations,
+            {**inputs, **states},
+            estimates=self._estimates,
+            checks_floats=checks_floats,
+        )
         if self._keeps_state:
             self._states = states
         return values

@@ -6,23 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.base.errors import UnsupportedError
-from mcusplit.ir.graph import FLOAT32, INT8, INT16, DType, Graph, Layer
+from mcusplit.ir.graph import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, DType, Graph, Layer
 from mcusplit.ir.ops import (
     binary,
+    composed,
+    control,
     convolution,
     matmul,
     movement,
     normalization,
     padding,
+    pairwise,
     pooling,
     recurrent,
     reduction,
+    repeating,
     resize,
     unary,
 )
 from mcusplit.ir.ops.base import Operation, Unsupported, require
+from mcusplit.ir.ops.view import MAX_AXES
 
-MAX_AXES = 6
 TFLM, LITERT, NUMPY, NNOM = "tflite-micro", "litert", "numpy", "nnom-model"
 
 
@@ -33,56 +37,108 @@ class Operator:
     int8: str | None = TFLM
     int16: str | None = TFLM
     """For each type of data, whose result is the right one; None where it is not supported."""
+    plain: tuple[DType, ...] | None = None
+    """The other types that TFLM has it for. LiteRT judges the rest. By default, all but int64."""
 
     def judge(self, dtype: DType) -> str | None:
-        return {FLOAT32: self.float32, INT8: self.int8, INT16: self.int16}.get(dtype, TFLM)
+        other = TFLM if self.plain is None or dtype in self.plain else LITERT
+        return {FLOAT32: self.float32, INT8: self.int8, INT16: self.int16}.get(dtype, other)
 
+
+def _nesting(
+    interpreter: Callable[[Layer, control.Interpreter], Operation],
+) -> Callable[[Layer], Operation]:
+    return lambda layer: interpreter(layer, interpret)
+
+
+_INTEGERS = (INT32, INT64)
+_REAL_FUNCTION = Operator(unary.unary, int8=None, int16=None)
+_LOGIC = Operator(pairwise.pairwise, None, None, None)
+_FLOORING = Operator(pairwise.pairwise, int8=None, int16=None, plain=())
 
 OPERATORS: dict[str, Operator] = {
     "ABS": Operator(unary.unary),
     "ADD": Operator(binary.binary),
+    "ADD_N": Operator(_nesting(composed.add_n), int16=None, plain=()),
     "ARG_MAX": Operator(reduction.reduce, int16=NUMPY),
+    "ARG_MIN": Operator(reduction.reduce, int16=NUMPY),
     "ASSIGN_VARIABLE": Operator(movement.access_variable),
     "AVERAGE_POOL_2D": Operator(pooling.pool_2d),
     "BATCH_MATMUL": Operator(matmul.batch_matmul),
     "BATCH_TO_SPACE_ND": Operator(padding.batch_to_space, int16=LITERT),
+    "BROADCAST_TO": Operator(repeating.broadcast_to, plain=(BOOL, UINT8, *_INTEGERS)),
     "CAST": Operator(unary.cast),
+    "CEIL": _REAL_FUNCTION,
     "CONCATENATION": Operator(movement.concatenation),
     "CONV_2D": Operator(convolution.conv_2d),
+    "COS": _REAL_FUNCTION,
+    "CUMSUM": Operator(_nesting(composed.cumulative_sum), int16=None, plain=()),
     "DEPTHWISE_CONV_2D": Operator(convolution.depthwise_conv_2d),
     "DEPTH_TO_SPACE": Operator(movement.depth_to_space, int16=NUMPY),
     "DEQUANTIZE": Operator(unary.dequantize, float32=None),
     "DIV": Operator(binary.binary, int16=None),
+    "DYNAMIC_UPDATE_SLICE": Operator(repeating.update_slice, plain=(INT32,)),
     "ELU": Operator(unary.unary, int16=None),
+    "EMBEDDING_LOOKUP": Operator(_nesting(composed.embedding_lookup), int16=None),
+    "EQUAL": Operator(pairwise.pairwise, int16=None, plain=(BOOL, *_INTEGERS)),
     "EXP": Operator(unary.unary, int8=LITERT, int16=None),
     "EXPAND_DIMS": Operator(movement.expand_dims),
+    "FILL": Operator(repeating.fill, int16=LITERT, plain=(INT32,)),
+    "FLOOR": _REAL_FUNCTION,
+    "FLOOR_DIV": _FLOORING,
+    "FLOOR_MOD": _FLOORING,
     "FULLY_CONNECTED": Operator(convolution.fully_connected),
-    "GATHER": Operator(movement.gather, int16=LITERT),
+    "GATHER": Operator(movement.gather, int16=LITERT, plain=()),
+    "GATHER_ND": Operator(_nesting(composed.gather_nd), int16=LITERT, plain=()),
+    "GELU": Operator(unary.unary, LITERT, LITERT, None),
+    "GREATER": Operator(pairwise.pairwise, int16=None, plain=_INTEGERS),
+    "GREATER_EQUAL": Operator(pairwise.pairwise, int16=None, plain=_INTEGERS),
     "HARD_SWISH": Operator(unary.unary, int16=None),
+    "IF": Operator(_nesting(control.choice)),
     "L2_NORMALIZATION": Operator(normalization.normalization, int16=None),
+    "L2_POOL_2D": Operator(_nesting(composed.l2_pool), int8=None, int16=None),
     "LEAKY_RELU": Operator(unary.unary),
+    "LESS": Operator(pairwise.pairwise, int16=None, plain=_INTEGERS),
+    "LESS_EQUAL": Operator(pairwise.pairwise, int16=None, plain=_INTEGERS),
+    "LOG": Operator(unary.unary, int8=LITERT, int16=None),
+    "LOGICAL_AND": _LOGIC,
+    "LOGICAL_NOT": Operator(unary.logical_not, None, None, None),
+    "LOGICAL_OR": _LOGIC,
     "LOGISTIC": Operator(unary.unary),
     "LOG_SOFTMAX": Operator(normalization.normalization, int16=None),
-    "MAXIMUM": Operator(binary.binary),
+    "LOOP": Operator(_nesting(control.loop)),
+    "MAXIMUM": Operator(binary.binary, plain=_INTEGERS),
     "MAX_POOL_2D": Operator(pooling.pool_2d),
     "MEAN": Operator(reduction.reduce),
-    "MINIMUM": Operator(binary.binary),
+    "MINIMUM": Operator(binary.binary, plain=_INTEGERS),
     "MIRROR_PAD": Operator(padding.mirror_pad, int16=LITERT),
     "MUL": Operator(binary.binary),
     "NEG": Operator(unary.unary, int8=NUMPY, int16=None),
+    "NOT_EQUAL": Operator(pairwise.pairwise, int16=None, plain=(BOOL, *_INTEGERS)),
     "PACK": Operator(movement.pack),
     "PAD": Operator(padding.pad),
     "PADV2": Operator(padding.pad),
+    "POW": Operator(pairwise.pairwise, LITERT, None, None),
     "PRELU": Operator(binary.binary),
     "QUANTIZE": Operator(unary.quantize),
     "READ_VARIABLE": Operator(movement.access_variable),
+    "REDUCE_ALL": Operator(reduction.reduce, None, None, None),
+    "REDUCE_ANY": Operator(reduction.reduce, None, None, None, plain=()),
     "REDUCE_MAX": Operator(reduction.reduce, int16=LITERT),
+    "REDUCE_MIN": Operator(reduction.reduce, int16=LITERT),
+    "REDUCE_PROD": Operator(reduction.reduce, LITERT, None, None),
     "RELU": Operator(unary.unary),
     "RELU6": Operator(unary.unary),
     "RESHAPE": Operator(movement.reshape),
     "RESIZE_BILINEAR": Operator(resize.resize, int16=None),
     "RESIZE_NEAREST_NEIGHBOR": Operator(resize.resize),
+    "REVERSE_V2": Operator(repeating.reverse, plain=(BOOL, UINT8, *_INTEGERS)),
+    "ROUND": _REAL_FUNCTION,
     "RSQRT": Operator(unary.unary, int16=None),
+    "SELECT": Operator(pairwise.select, LITERT, LITERT, LITERT, plain=()),
+    "SELECT_V2": Operator(pairwise.select, plain=()),
+    "SIGN": Operator(unary.unary, LITERT, None, None),
+    "SIN": _REAL_FUNCTION,
     "SLICE": Operator(movement.slice_),
     "SOFTMAX": Operator(normalization.normalization),
     "SPACE_TO_BATCH_ND": Operator(padding.space_to_batch, int16=LITERT),
@@ -98,24 +154,25 @@ OPERATORS: dict[str, Operator] = {
     "SUM": Operator(reduction.reduce),
     "SVDF": Operator(recurrent.svdf, int16=None),
     "TANH": Operator(unary.unary),
+    "TILE": Operator(repeating.tile, LITERT, LITERT, NUMPY, plain=()),
     "TRANSPOSE": Operator(movement.transpose),
     "TRANSPOSE_CONV": Operator(convolution.transpose_conv),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": Operator(recurrent.lstm),
     "UNPACK": Operator(movement.unpack),
+    "ZEROS_LIKE": Operator(repeating.zeros_like, int16=NUMPY, plain=_INTEGERS),
 }
 
-_FROM_KERAS = "for Embedding, UpSampling or RepeatVector, give mcusplit the Keras model itself"
 _WAYS_OUT = {
-    "WHILE": "give mcusplit the Keras model itself, or build the recurrent layer with unroll=True",
+    "CIRCULAR_BUFFER": "it stops some inferences part of the way, and leaves them with no answer",
     "TFLite_Detection_PostProcess": "export the detector without it, and decode boxes in your own code",
-    **dict.fromkeys(("SELECT", "TILE"), _FROM_KERAS),
-    "GELU": "use swish or ReLU instead",
+    "WHILE": "only loops with a fixed number of steps and fixed shapes run. Give mcusplit the Keras model itself, or convert it with a fixed batch size and length",  # noqa: E501
 }
 
 
 def interpret(layer: Layer) -> Operation:
     """Checks one layer; raises `Unsupported` if it cannot run."""
-    if layer.custom_options is not None or layer.operator not in OPERATORS:
+    operator = OPERATORS.get(layer.operator)
+    if layer.custom_options is not None or operator is None:
         way_out = _WAYS_OUT.get(layer.operator)
         if layer.operator.startswith("Flex"):
             way_out = "convert the model without SELECT_TF_OPS"
@@ -132,7 +189,7 @@ def interpret(layer: Layer) -> Operation:
     )
     # Scales from a damaged file can overflow; the checks on the results then refuse the layer.
     with np.errstate(all="ignore"):
-        operation = OPERATORS[layer.operator].interpret(layer)
+        operation = operator.interpret(layer)
     require(all(tensor.elements for tensor in operation.sources), "has an empty tensor")
     require(
         not layer.states
@@ -162,16 +219,21 @@ def pads_with_unset_value(layer: Layer) -> bool:
 
 def judge_of(layer: Layer, operation: Operation) -> str:
     """Whose result is the right one for this layer. docs/operators.md explains the exceptions."""
-    data = operation.sources[0]
-    if any(
+    operator = OPERATORS[layer.operator]
+    if layer.bodies:
+        assert isinstance(operation, control.Nested)
+        inner = {judge_of(*each) for body in operation.bodies for each in body.operations.items()}
+        return next((judge for judge in (NUMPY, LITERT) if judge in inner), TFLM)
+    has_int64 = any(
         t and t.dtype == np.int64 and not t.quantization for t in (*layer.inputs, *layer.outputs)
-    ):
+    )
+    if has_int64 and INT64 not in (operator.plain or ()):
         return LITERT
     if pads_with_unset_value(layer):
         return LITERT
     if isinstance(operation, binary.Binary) and operation.overflows_tflm:
         return NUMPY
-    return OPERATORS[layer.operator].judge(data.dtype) or NUMPY
+    return operator.judge(operation.data_type) or NUMPY
 
 
 def interpret_each(graph: Graph) -> tuple[dict[Layer, Operation], dict[Layer, str]]:

@@ -168,3 +168,11 @@ def interpolate(table: Array, values: Array) -> Array:
 def as_single(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
     """Rounds a float64 result, which is nearer to C's libm than NumPy's float32 routines are."""
     return lambda values: function(np.asarray(values, np.float64)).astype(np.float32)
+
+
+def gelu(x: Array) -> Array:
+    return np.asarray(x / 2 * np.vectorize(math.erfc, [np.float64])(-x / math.sqrt(2)))
+
+
+def gelu_by_tanh(x: Array) -> Array:
+    return np.asarray(x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, Layer, Tensor
+from mcusplit.ir.graph import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, Layer, Tensor
 from mcusplit.ir.ops import int8_curves
 from mcusplit.ir.ops.base import (
     ARITHMETIC_TYPES,
@@ -27,23 +27,34 @@ from mcusplit.ir.ops.base import (
     scaling_for,
 )
 from mcusplit.ir.ops.fixedpoint import Scaling, round_half_away, wrap_int32
-from mcusplit.ir.ops.transcendental import as_single, logistic_int16, tanh_int16
+from mcusplit.ir.ops.pairwise import Pairwise
+from mcusplit.ir.ops.transcendental import as_single, gelu, gelu_by_tanh, logistic_int16, tanh_int16
 
 _exp = as_single(np.exp)
 REAL_FUNCTIONS: dict[str, Callable[[Array], Array]] = {
     "ABS": np.abs,
+    "CEIL": np.ceil,
+    "COS": as_single(np.cos),
     "ELU": lambda x: np.where(x < 0, as_single(np.expm1)(x), x),
     "EXP": _exp,
+    "FLOOR": np.floor,
+    "GELU": as_single(gelu),
+    "GELU_TANH": as_single(gelu_by_tanh),
     "HARD_SWISH": lambda x: x * np.clip(x + 3, 0, 6) / 6,
+    "LOG": as_single(np.log),
     "LOGISTIC": lambda x: 1 / (1 + _exp(-x)),
     "NEG": np.negative,
     "RELU": lambda x: np.maximum(x, 0),
     "RELU6": lambda x: np.clip(x, 0, 6),
+    "ROUND": np.rint,
     "RSQRT": lambda x: 1 / np.sqrt(x),
+    "SIGN": np.sign,
+    "SIN": as_single(np.sin),
     "SQRT": np.sqrt,
     "SQUARE": np.square,
     "TANH": as_single(np.tanh),
 }
+ONLY_REAL = ("CEIL", "COS", "FLOOR", "ROUND", "SIGN", "SIN")
 INT16_FUNCTIONS = ("ABS", "LEAKY_RELU", "LOGISTIC", "RELU", "RELU6", "TANH")
 
 
@@ -54,14 +65,11 @@ class Unary(Operation):
     @property
     def domain(self) -> Domain | None:
         source = self.sources[0]
-        if self.function not in ("SQRT", "RSQRT"):
+        if self.function not in ("LOG", "RSQRT", "SQRT"):
             return None
-        # Integer RSQRT saturates at zero.
-        return Domain(
-            source,
-            source.zero_point,
-            excluded=0 if (self.function, source.dtype) == ("RSQRT", FLOAT32) else None,
-        )
+        # Integers saturate at zero.
+        is_endless = self.function != "SQRT" and source.dtype == FLOAT32
+        return Domain(source, source.zero_point, excluded=0 if is_endless else None)
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,10 +149,9 @@ def _ends(layer: Layer) -> tuple[Tensor, Tensor]:
 
 def unary(layer: Layer) -> Unary:
     source, output = _ends(layer)
-    function = layer.operator
-    dtype = require_arithmetic(
-        [source, output], ARITHMETIC_TYPES if function in INT16_FUNCTIONS else (INT8, FLOAT32)
-    )
+    function = "GELU_TANH" if option(layer, "approximate", False) else layer.operator
+    kinds = ARITHMETIC_TYPES if function in INT16_FUNCTIONS else (INT8, FLOAT32)
+    dtype = require_arithmetic([source, output], [FLOAT32] if function in ONLY_REAL else kinds)
     common = ((source,), (output,), function)
     slope = option(layer, "alpha") if function == "LEAKY_RELU" else 0.0
     require(math.isfinite(slope), "has a slope that is not a number")
@@ -202,10 +209,23 @@ def dequantize(layer: Layer) -> Unary:
     return Convert((source,), (output,), "DEQUANTIZE")
 
 
-def cast(layer: Layer) -> Unary:
+def logical_not(layer: Layer) -> Operation:
+    source, output = _ends(layer)
+    require_type([source, output], [BOOL])
+    return _against_zero(source, output, "EQUAL")
+
+
+def _against_zero(source: Tensor, output: Tensor, comparison: str) -> Pairwise:
+    zero = Tensor("zero", (), source.dtype, data=np.zeros((), source.dtype))
+    return Pairwise((source, zero), (output,), comparison)
+
+
+def cast(layer: Layer) -> Operation:
     source, output = _ends(layer)
     require_type([source], STORAGE_TYPES)
     require_type([output], STORAGE_TYPES)
+    if BOOL in (source.dtype, output.dtype):
+        return _against_zero(source, output, "NOT_EQUAL")
     require(
         (source.dtype, output.dtype) != (FLOAT32, INT64),
         "casts float32 to int64; cast to int32 instead",

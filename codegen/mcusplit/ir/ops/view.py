@@ -8,6 +8,8 @@ import numpy as np
 
 from mcusplit.ir.graph import Array, Tensor
 
+MAX_AXES = 6
+
 
 @dataclass(frozen=True)
 class View:

@@ -9,7 +9,7 @@ from mcusplit.base.progress import Progress
 from mcusplit.ir.graph import Array, Layer, Tensor
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.binary import Binary
-from mcusplit.ir.ops.reference import evaluate
+from mcusplit.ir.ops.running import evaluate
 from mcusplit.model.quantization.answers import Answer, endings
 from mcusplit.model.quantization.formats import Format, covering, finite_range
 from mcusplit.model.quantization.quantizer import Quantizer

@@ -5,11 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from mcusplit.base.errors import InputError
-from mcusplit.ir.graph import FLOAT32, Array, Graph, Tensor
+from mcusplit.ir.graph import BOOL, FLOAT32, Array, Graph, Tensor
 from mcusplit.ir.ops import Reference
 from mcusplit.ir.ops.base import Domain
 from mcusplit.ir.ops.movement import Copy, Reshape
-from mcusplit.ir.ops.reference import OutOfDomainError, domain_checker
+from mcusplit.ir.ops.reference import domain_checker
+from mcusplit.ir.ops.running import OutOfDomainError
 from mcusplit.model.samples.given import Samples
 
 DEFAULT_SAMPLE_COUNT = 8
@@ -25,7 +26,7 @@ def seeded_samples(
     if seed < 0:
         raise InputError("--seed must not be negative.")
     reference = domain_checker(graph, keeps_state=keeps_state)
-    domains = [operation.domain for operation in reference.operations.values() if operation.domain]
+    domains = [x for operation in reference.operations.values() for x in operation.sampling_domains]
     limits = _limits_on_inputs(reference, domains)
 
     def make(index: int, attempt: int) -> dict[Tensor, Array]:
@@ -146,6 +147,8 @@ def _range(tensor: Tensor, limits: list[Domain]) -> tuple[float, float]:
     is_bounded = bool(np.isfinite([low, high]).all())
     if tensor.dtype == FLOAT32:
         least, most = (low, high) if is_bounded else (-1.0, 1.0)
+    elif tensor.dtype == BOOL:
+        least, most = 0, 1
     else:
         least, most = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
         if tensor.dtype.itemsize > 2 and not is_bounded:

@@ -21,7 +21,7 @@ from mcusplit.ir.ops.movement import Reshape
 from mcusplit.ir.ops.padding import Pad
 from mcusplit.ir.ops.pooling import Pool
 from mcusplit.ir.ops.reduction import Reduce
-from mcusplit.ir.ops.reference import evaluate
+from mcusplit.ir.ops.running import evaluate
 from mcusplit.ir.ops.unary import Unary
 
 

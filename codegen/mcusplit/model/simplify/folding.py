@@ -19,25 +19,18 @@ from mcusplit.ir.graph import (
 )
 from mcusplit.ir.ops import OPERATORS, Unsupported, interpret
 from mcusplit.ir.ops.base import WrongShape, axis_of, require
-from mcusplit.ir.ops.reference import evaluate
+from mcusplit.ir.ops.running import evaluate
 
 # Folding is for shapes and small tables; this keeps a damaged file from making it slow.
 MAX_FOLDED_MACS = 10_000_000
 MAX_SHAPE_ELEMENTS = 1024
 
 # Operators that mcusplit runs only on constant integers.
-_SHAPE_ARITHMETIC: dict[str, Callable[[Array, Array], Array]] = {
-    "ADD": np.add,
-    "DIV": lambda left, right: np.trunc(left / right),
-    "FLOOR_DIV": np.floor_divide,
-    "FLOOR_MOD": np.mod,
-    "MAXIMUM": np.maximum,
-    "MINIMUM": np.minimum,
-    "MUL": np.multiply,
+_SHAPE_ARITHMETIC: dict[str, Callable[[Array, Array], object]] = {
+    "BROADCAST_ARGS": lambda left, right: np.broadcast_shapes(tuple(left), tuple(right)),
     "REDUCE_PROD": lambda values, axes: np.prod(
         values, tuple(axis_of(a, values.ndim) for a in axes.flat)
     ),
-    "SUB": np.subtract,
 }
 
 
@@ -78,7 +71,7 @@ def _settle(layer: Layer) -> tuple[tuple[Tensor, ...], bool]:
         return (
             replace(output, shape=shape, data=values.astype(output.dtype).reshape(shape)),
         ), True
-    is_constant = bool(layer.outputs) and not layer.activations and not layer.states
+    is_constant = bool(layer.outputs) and not (layer.activations or layer.states or layer.bodies)
     while is_constant or any(tensor.has_open_shape for tensor in layer.outputs):
         try:
             operation = interpret(layer)
@@ -121,12 +114,9 @@ def _shape_arithmetic(layer: Layer) -> Array | None:
         or max(first.size, second.size) > MAX_SHAPE_ELEMENTS
     ):
         return None
-    if layer.operator == "FILL" and second.size == 1 and second.dtype == layer.outputs[0].dtype:
-        shape = tuple(first.ravel().tolist())
-        return np.full(shape, second.item()) if _is_possible(shape, inputs[1]) else None
-    if second.dtype.kind != "i" or layer.options.values.get("fused_activation_function"):
+    if second.dtype.kind != "i":
         return None
-    with contextlib.suppress(KeyError, ValueError, FloatingPointError), np.errstate(all="raise"):
+    with contextlib.suppress(KeyError, TypeError, ValueError):
         return np.asarray(_SHAPE_ARITHMETIC[layer.operator](first, second), np.int64)
     return None
 

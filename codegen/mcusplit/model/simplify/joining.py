@@ -13,6 +13,7 @@ def rewire(layer: Layer, replacements: Mapping[Tensor, Tensor]) -> Layer:
         layer,
         inputs=tuple(tensor and replacements.get(tensor, tensor) for tensor in layer.inputs),
         outputs=tuple(replacements.get(tensor, tensor) for tensor in layer.outputs),
+        bodies=tuple(with_replaced(body, replacements) for body in layer.bodies),
     )
 
 
@@ -23,6 +24,15 @@ def with_constants(graph: Graph, replacements: Mapping[Tensor, Tensor]) -> Graph
         layers=tuple(rewire(layer, replacements) for layer in graph.layers),
         subgraphs=tuple(with_constants(each, replacements) for each in graph.subgraphs),
     )
+
+
+def with_replaced(graph: Graph, replacements: Mapping[Tensor, Tensor]) -> Graph:
+    """Among its inputs and outputs too."""
+    inputs, outputs = (
+        tuple(replacements.get(tensor, tensor) for tensor in ends)
+        for ends in (graph.inputs, graph.outputs)
+    )
+    return replace(with_constants(graph, replacements), inputs=inputs, outputs=outputs)
 
 
 def rename(source: Tensor, output: Tensor) -> Layer:

@@ -35,7 +35,12 @@ def widen_weights(graph: Graph) -> tuple[Graph, bool]:
                     wide[tensor] = _widen(tensor, tensor.name)
             inputs = tuple(tensor and wide.get(tensor, tensor) for tensor in inputs)
         layers.append(replace(layer, inputs=inputs))
-    return replace(graph, layers=tuple(layers)) if wide or unpacked else graph, bool(wide)
+    inner = [widen_weights(each) for each in graph.subgraphs]
+    subgraphs = tuple(each for each, _ in inner)
+    if not (wide or unpacked) and subgraphs == graph.subgraphs:
+        return graph, False
+    is_hybrid = bool(wide) or any(is_inner_hybrid for _, is_inner_hybrid in inner)
+    return replace(graph, layers=tuple(layers), subgraphs=subgraphs), is_hybrid
 
 
 def as_int8(tensor: Tensor) -> Quantization | None:

@@ -36,7 +36,7 @@ class Sharer:
         shared = (replace(step, arguments=arguments, sharing=Sharing(x, offset)) for x in ways)
         best = min(shared, key=lambda each: each.longer_share, default=step)
         saved_cycles = self._speed.whole(step).cycles * (1 - best.longer_share)
-        return best if saved_cycles > calls * FORK_CYCLES else step
+        return best if saved_cycles > step.passes * calls * FORK_CYCLES else step
 
 
 def _has_independent_rows(step: Step) -> bool:

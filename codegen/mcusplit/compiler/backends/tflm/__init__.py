@@ -31,6 +31,7 @@ from mcusplit.ir.ops.registry import pads_with_unset_value as pads_with_unset_va
 from mcusplit.model.frontends.tflite import write_tflite as write_tflite
 from mcusplit.model.frontends.tflite.compressed import why_not_compressible as why_not_compressible
 from mcusplit.model.frontends.tflite.compressed import with_decoders as with_decoders
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from mcusplit.model.frontends.tflite.variables import ACCESSORS as ACCESSORS
 from mcusplit.model.simplify.joining import with_constants as with_constants
 from mcusplit.target.board import Board
@@ -93,7 +94,8 @@ class Tflm(Backend[TflmDevice]):
         for each in (each for each in layers if each.operator not in resolver_methods()):
             return f"needs {each.operator}, which TFLM does not have; {way_out}"
         operations = self.model.operations
-        if is_known and any(judge_of(x, operations.get(x) or interpret(x)) != TFLM for x in layers):
+        judged = [layer] if layer.bodies else layers
+        if is_known and any(judge_of(x, operations.get(x) or interpret(x)) != TFLM for x in judged):
             return f"has no sound kernel in TFLM for these types and scales; {way_out}"
         return next(filter(None, (_problem_in_port(board, each) for each in layers)), None)
 
@@ -130,6 +132,9 @@ class Tflm(Backend[TflmDevice]):
         }
 
     def _run_for(self, layer: Layer) -> list[Layer]:
+        if layer.bodies:
+            flat = with_subgraphs(Graph("", (layer,), (), ()))
+            return [inner for each in (flat, *flat.subgraphs) for inner in each.layers]
         if layer in self.model.operations:
             return padded_apart(layer)
         bodies = self.model.graph.subgraphs if layer.operator in CALLS_SUBGRAPHS else ()

@@ -11,6 +11,7 @@ from mcusplit.ir.graph.lut import Lut, table_axis
 from mcusplit.ir.ops.registry import pads_with_unset_value
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.frontends.tflite.compressed import why_not_compressible, with_decoders
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from mcusplit.model.frontends.tflite.variables import ACCESSORS
 from mcusplit.model.simplify.joining import with_constants
 from mcusplit.options.choices import LutFormat
@@ -45,6 +46,7 @@ class TflmGroup:
 
 
 def for_tflm(graph: Graph, format: LutFormat | None) -> TflmGroup:
+    graph = with_subgraphs(graph)
     layers = tuple(each for layer in graph.layers for each in padded_apart(layer))
     return _compressed(_without_variables(replace(graph, layers=layers)), format)
 

@@ -23,6 +23,7 @@ from mcusplit.ir.graph import (
     Tensor,
 )
 from mcusplit.model.frontends.tflite import schema
+from mcusplit.model.frontends.tflite.circular import CIRCULAR_BUFFER
 from mcusplit.model.frontends.tflite.compressed import (
     DECODE,
     METADATA_NAME,
@@ -30,6 +31,7 @@ from mcusplit.model.frontends.tflite.compressed import (
     read_metadata,
     without_decoders,
 )
+from mcusplit.model.simplify.joining import with_replaced
 
 MAX_LAYERS = 20_000
 MAX_TENSORS = 100_000
@@ -187,6 +189,10 @@ class _Reader:
             tuple(_pick(tensors, index) for index in self._integers(subgraph, "Inputs")),
             tuple(_pick(tensors, index) for index in self._integers(subgraph, "Outputs")),
         )
+        # Such a buffer's output is marked as a variable, to keep its memory.
+        buffers = (t for x in graph.layers if x.operator == CIRCULAR_BUFFER for t in x.outputs)
+        if marked := {t: replace(t, is_state=False) for t in buffers if t.is_state}:
+            graph = with_replaced(graph, marked)
         _check_data_flow(graph)
         touched = (t for layer in graph.layers for t in (*layer.inputs, *layer.outputs) if t)
         if sum(tensor.size_bytes for tensor in touched) > MAX_TOTAL_BYTES:

@@ -2,18 +2,20 @@
 
 from mcusplit.compiler.kernels.families.portable import (
     elementwise,
+    logic,
     movement,
     pooling,
     products,
     recurrent,
     reduction,
+    standardizing,
 )
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
 from mcusplit.compiler.kernels.family import Family
 
 __all__ = ["FAMILY", "calls"]
 
-_MODULES = (elementwise, movement, pooling, products, recurrent, reduction)
+_MODULES = (elementwise, logic, movement, pooling, products, recurrent, reduction, standardizing)
 
 FAMILY = Family(
     "portable",

@@ -20,8 +20,8 @@ from mcusplit.compiler.kernels.structs import (
     Strided,
     plain_number,
 )
-from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk
-from mcusplit.ir.graph import FLOAT32, INT8, Array, DType, Tensor
+from mcusplit.compiler.kernels.walk import WalkKernel, as_large, plan_walk
+from mcusplit.ir.graph import FLOAT32, INT8, Array, DType
 from mcusplit.ir.ops import binary, unary
 from mcusplit.ir.ops.base import Clamp, Domain
 from mcusplit.ir.ops.normalization import LogSoftmax8, Normalization, Softmax8, Softmax16
@@ -30,12 +30,6 @@ from mcusplit.ir.ops.view import View
 
 # With fewer values, a table of 256 bytes is not worth its flash.
 FEWEST_LOOKED_UP = 512
-
-
-def _as_large(output: Tensor, *sources: Tensor) -> tuple[Tensor, ...]:
-    return tuple(
-        t for t in sources if (t.elements, t.size_bytes) == (output.elements, output.size_bytes)
-    )
 
 
 @dataclass(frozen=True)
@@ -84,7 +78,7 @@ def binary_kernel(
 def binary_call(operation: binary.Binary, kernel: BinaryKernel) -> Call:
     (left, right), output = operation.sources, operation.output
     arguments = {"output": output, "left": left, "right": right}
-    return Call(kernel, kernel.rows, arguments, _as_large(output, left, right))
+    return Call(kernel, kernel.rows, arguments, as_large(output, left, right))
 
 
 @calls.register
@@ -130,7 +124,7 @@ def _(operation: unary.Unary) -> list[Call]:
     source, output = operation.sources[0], operation.output
     kernel, table = _unary_kernel(operation)
     arguments: Arguments = {"output": output, "input": source, "table": table}
-    return [Call(kernel, kernel.rows, arguments, _as_large(output, source))]
+    return [Call(kernel, kernel.rows, arguments, as_large(output, source))]
 
 
 def _unary_kernel(operation: unary.Unary) -> tuple[UnaryKernel, Array | None]:
@@ -210,7 +204,7 @@ def _(layer: Normalization) -> list[Call]:
         "exponentials": exponentials,
         "reciprocals": reciprocals,
     }
-    return [Call(kernel, output.elements // kernel.depth, arguments, _as_large(output, source))]
+    return [Call(kernel, output.elements // kernel.depth, arguments, as_large(output, source))]
 
 
 @dataclass(frozen=True)

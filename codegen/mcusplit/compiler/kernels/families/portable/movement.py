@@ -18,6 +18,8 @@ from mcusplit.compiler.kernels.structs import (
 from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk, row_count
 from mcusplit.ir.graph import FLOAT32, Array, Layer, Tensor
 from mcusplit.ir.ops import movement, resize
+from mcusplit.ir.ops.repeating import Update
+from mcusplit.ir.ops.view import View
 
 
 @dataclass(frozen=True)
@@ -68,6 +70,41 @@ def _(gather: movement.Gather) -> list[Call]:
         Operand.of(table), Operand.of(indices), Operand.of(output), outer, choices, picks, inner
     )
     return [Call(kernel, batches * outer, {"output": output, "table": table, "indices": indices})]
+
+
+@dataclass(frozen=True)
+class UpdateKernel(Kernel):
+    part: Operand
+    starts: Operand
+    rank: int
+    sizes: tuple[int, ...]
+    whole_sizes: tuple[int, ...]
+    strides: tuple[int, ...]
+    elements: int
+
+    name = "update"
+    parameters = (takes.output(), takes.source("part"), takes.source("starts"))
+
+    def work(self, rows: int) -> Terms:
+        return {"calls": 1, "outputs": self.elements, "places": self.elements * self.rank}
+
+
+@calls.register
+def _(update: Update) -> list[Call]:
+    (whole, part, starts), target = update.sources, View.of(update.output)
+    kernel = UpdateKernel(
+        Operand.of(part),
+        Operand.of(starts),
+        len(part.shape),
+        part.shape,
+        target.shape,
+        target.strides,
+        part.elements,
+    )
+    return [
+        move_call(movement.Move(View.of(whole), target)),
+        Call(kernel, 1, {"output": update.output, "part": part, "starts": starts}),
+    ]
 
 
 @dataclass(frozen=True)
@@ -144,4 +181,4 @@ def pull_step(tensor: Tensor, reader: Layer) -> Step:
     return Call(kernel, rows, {"output": tensor}).for_layer(reader)
 
 
-KERNELS = (CopyKernel, GatherKernel, Pull, ResizeKernel)
+KERNELS = (CopyKernel, GatherKernel, Pull, ResizeKernel, UpdateKernel)

@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels.arguments import Argument
+from mcusplit.compiler.kernels.declaration import Kernel, Terms
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
 from mcusplit.compiler.kernels.families.portable.pooling import Accumulate
-from mcusplit.compiler.kernels.footprints import Footprint, Walked
+from mcusplit.compiler.kernels.footprints import Footprint, OwnRow, Walked
 from mcusplit.compiler.kernels.step import Call
 from mcusplit.compiler.kernels.structs import (
     Bounds,
     Factor,
     Images,
+    Operand,
     Strided,
 )
 from mcusplit.compiler.kernels.walk import WalkKernel, plan_walk
@@ -23,6 +25,9 @@ from mcusplit.ir.ops import reduction
 from mcusplit.ir.ops.base import Clamp
 from mcusplit.ir.ops.view import View
 from mcusplit.ir.ops.window import Axis, Window
+
+_POOLED = ("MEAN", "REDUCE_MAX", "SUM")
+_CLAMPED = (*_POOLED, "REDUCE_MIN")
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,7 @@ def _call(reduce: reduction.Reduce, row_axes: int | None = None) -> Call:
         reduced=inner.views[0],
         output=walk.views[1],
         scaling=Factor.of(reduce.scaling),
-        clamp=None if reduce.function == "ARG_MAX" else Bounds.of(Clamp.of(reduce.output)),
+        clamp=Bounds.of(Clamp.of(reduce.output)) if reduce.function in _CLAMPED else None,
     )
     return Call(kernel, kernel.rows, {"output": reduce.output, "input": reduce.kept})
 
@@ -92,7 +97,7 @@ def row_call(reduce: reduction.Reduce) -> Call | None:
     # Rows are counted through all the images of a batch.
     row_axes = 2 if len(shape) >= 4 and min(shape[:2]) > 1 else 1
     if any(axis.goes for axis in axes[:row_axes]):
-        return None if reduce.function == "ARG_MAX" else _across_rows(reduce, axes, row_axes)
+        return _across_rows(reduce, axes, row_axes) if reduce.function in _POOLED else None
     if len(axes) <= row_axes:
         return None
     kept = reduce.kept.axes([axis for axis, size in enumerate(reduce.kept.shape) if size > 1])
@@ -134,4 +139,32 @@ def _pooling(outputs: int, taps: int) -> Axis:
     return Axis(outputs * taps, outputs, taps, taps if outputs > 1 else 1)
 
 
-KERNELS = (ReduceKernel,)
+@dataclass(frozen=True)
+class RunningSumKernel(Kernel):
+    input: Operand
+    output: Operand
+    length: int
+    depth: int
+    is_exclusive: bool
+    is_reversed: bool
+
+    name = "running_sum"
+    parameters = (takes.output(), takes.source())
+
+    def footprint(self, parameter: str, arguments: Mapping[str, Argument]) -> Footprint | None:
+        return OwnRow()
+
+    def work(self, rows: int) -> Terms:
+        runs = rows * self.depth
+        return {"calls": 1, "rows": rows, "runs": runs, "outputs": runs * self.length}
+
+
+@calls.register
+def _(layer: reduction.RunningSum) -> list[Call]:
+    source, output, (rows, length, depth) = layer.sources[0], layer.output, layer.shape
+    ends = Operand.of(source), Operand.of(output)
+    kernel = RunningSumKernel(*ends, length, depth, layer.is_exclusive, layer.is_reversed)
+    return [Call(kernel, rows, {"output": output, "input": source}, (source,))]
+
+
+KERNELS = (ReduceKernel, RunningSumKernel)

@@ -1,0 +1,95 @@
+"""Finds the layers that run as one step, with the same bytes, where no cut parts them."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mcusplit.ir.graph import INT8, INT16, Graph, Layer, Tensor
+from mcusplit.ir.graph.regions import Region
+from mcusplit.ir.ops import Operation
+from mcusplit.ir.ops.binary import Binary
+from mcusplit.ir.ops.convolution import Convolution
+from mcusplit.ir.ops.curves import curves_in, traced
+from mcusplit.ir.ops.movement import Reshape
+from mcusplit.ir.ops.padding import Pad
+from mcusplit.ir.ops.running import Operations
+from mcusplit.ir.ops.standardizing import MOST_LAYERS, Standardize
+from mcusplit.ir.ops.unary import Lookup
+
+
+@dataclass(frozen=True)
+class Merge:
+    replaced: tuple[Layer, ...]
+    """In run order, and without the last layer, which the operation stands in for."""
+    operation: Operation
+
+
+def find_merges(graph: Graph, operations: Operations) -> dict[Layer, Merge]:
+    """By their last layers."""
+    readers = Counter([*graph.outputs, *(t for x in graph.layers for t in x.activations)])
+    sole_writers = {t: x for x in graph.layers for t in x.outputs if readers[t] == 1}
+    padded = ((x, _padded_convolution(x, operations, sole_writers)) for x in graph.layers)
+    merges, taken = {}, set[Layer]()
+    for last, merge in (*_standardizations(graph, readers), *_tables(graph, operations), *padded):
+        if merge and taken.isdisjoint([*merge.replaced, last]):
+            taken.update([*merge.replaced, last])
+            merges[last] = merge
+    return merges
+
+
+def _standardizations(graph: Graph, readers: Counter[Tensor]) -> Iterator[tuple[Layer, Merge]]:
+    for start in range(len(graph.layers)):
+        if found := Standardize.at_start_of(graph.layers[start : start + MOST_LAYERS]):
+            *earlier, last = graph.layers[start : start + len(found.layers(0))]
+            own = Counter(t for layer in (*earlier, last) for t in layer.activations)
+            if all(readers[t] == own[t] for layer in earlier for t in layer.outputs):
+                yield last, Merge(tuple(earlier), found)
+
+
+def _tables(graph: Graph, operations: Operations) -> Iterator[tuple[Layer, Merge]]:
+    def suits(curve: Region) -> bool:
+        # Vector units add and multiply faster than they could look values up.
+        is_slow = not all(isinstance(operations[layer], Binary) for layer in curve.layers)
+        has_types = curve.source.dtype == INT8 and curve.output.dtype in (INT8, INT16)
+        return len(curve.layers) > 1 and is_slow and has_types
+
+    for curve in curves_in(graph, operations).largest(suits):
+        if (table := traced(curve, operations, np.arange(-128, 128, dtype=INT8))) is not None:
+            lookup = Lookup((curve.source,), (curve.output,), "LOOKUP", table)
+            yield curve.layers[-1], Merge(curve.layers[:-1], lookup)
+
+
+def _padded_convolution(
+    layer: Layer, operations: Operations, sole_writers: Mapping[Tensor, Layer]
+) -> Merge | None:
+    """A convolution can supply zeros around its input itself, so a PAD need not."""
+    conv = operations.get(layer)
+    if not isinstance(conv, Convolution) or layer.operator == "FULLY_CONNECTED":
+        return None
+    image = tensor = conv.sources[0]
+    replaced: list[Layer] = []
+    while (writer := sole_writers.get(tensor)) and isinstance(operations.get(writer), Reshape):
+        replaced.insert(0, writer)
+        tensor = operations[writer].sources[0]
+    pad = operations.get(writer) if writer else None
+    if (
+        not writer
+        or not isinstance(pad, Pad)
+        or not pad.value == pad.source.zero_point == image.zero_point
+    ):
+        return None
+    # Conv1D reshapes by adding an axis of one, which moves the borders but keeps them.
+    borders = [border for size, border in zip(tensor.shape, pad.borders, strict=True) if size > 1]
+    if [size for size in tensor.shape if size > 1] != [size for size in image.shape if size > 1]:
+        return None
+    batch, rows, columns, channels = (
+        borders.pop(0) if size > 1 else (0, 0) for size in image.shape
+    )
+    if any((*batch, *channels)):
+        return None
+    height, width = image.shape[1] - sum(rows), image.shape[2] - sum(columns)
+    return Merge(
+        (writer, *replaced), conv.with_padding(pad.source, rows[0], columns[0], height, width)
+    )
