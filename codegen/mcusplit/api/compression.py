@@ -25,6 +25,7 @@ from mcusplit.model.compression import (
 from mcusplit.model.frontends.tflite import read_tflite, write_tflite
 from mcusplit.model.frontends.tflite.compressed import why_not_compressible
 from mcusplit.model.frontends.tflite.reader import read_tensor_names
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.options.choices import LutFormat
 from mcusplit.options.declaration import PathName, with_defaults
@@ -92,6 +93,7 @@ def compress(
             converted.compression,
             converted.quantization,
         )
+    graph = with_subgraphs(graph)
     _require_format_suits(graph, format)
     content, expanded = write_tflite(graph, lut=format), write_tflite(graph)
     require_same_outputs(content, expanded)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from mcusplit.base.errors import InputError, UnsupportedError
 from mcusplit.base.progress import Progress, note_unused, notice
 from mcusplit.ir.graph import INT16, Graph, Layer, regroup
+from mcusplit.ir.ops.composed import adds_its_zero_point_again
 from mcusplit.model.calibrating import RANDOM_JUDGING_SAMPLES, Calibrating, CalibrationData
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.cutting import Grouping, fusions
@@ -21,6 +22,7 @@ from mcusplit.model.quantization.verdict import Judge
 from mcusplit.model.quantizing import Quantized, Quantizing
 from mcusplit.model.samples import SampleFormat, seeded_samples
 from mcusplit.model.simplify import fold_constants
+from mcusplit.model.simplify.recognizing import with_known_forms
 from mcusplit.options.choices import State
 
 
@@ -62,11 +64,16 @@ def convert(
     lowered = source.lower(grouping.groups)
     model, format = lowered.model, SampleFormat(options.preprocessing, dict(lowered.axes))
     if is_imported:
-        graph = fold_constants(model.graph)
+        graph = with_known_forms(fold_constants(model.graph))
         model = Model(graph, graph)
         check_import(source, graph, format, lowered.retyping)
         progress("Converting", 1, 1)
     options.preprocessing.check(model.graph)
+    for layer in filter(adds_its_zero_point_again, model.graph.all_layers()):
+        notice(
+            f"TFLM starts the int8 sum of {layer.label} from minus its zero point, and not from zero. "
+            "Boards do the same, so it is off by that much; keep this layer in float to avoid it."
+        )
     state = options.state or ("reset" if lowered.keeps_state is False else "keep")
     if options.state is None and lowered.keeps_state is None and model.graph.states():
         notice(
@@ -160,7 +167,6 @@ def _quantized(
             notice(f"{graph.name} is quantised already, so --calibration changes nothing.")
         return None
     if options.calibration is not None:
-        require_finite_weights(graph)
         return job.calibrated(CalibrationData.load(graph, options, job.format, job.keeps_state))
     why = " stays float32"
     if is_imported and any(layer.operator == "QUANTIZE" for layer in graph.layers):

@@ -15,14 +15,16 @@ from mcusplit.model.quantization.calibration import NotFinite
 from mcusplit.model.quantization.fidelity import Yardstick
 from mcusplit.model.quantization.inferring import inferred_ranges
 from mcusplit.model.quantization.interface import Form
-from mcusplit.model.quantization.quantizer import Quantizer
+from mcusplit.model.quantization.masks import with_gentle_masks
+from mcusplit.model.quantization.quantizer import Quantizer, require_finite_weights
 from mcusplit.model.quantization.report import Namer
-from mcusplit.model.quantization.rewriting import STAY_FLOAT, Rounding
+from mcusplit.model.quantization.rewriting import STAY_FLOAT, Rounding, has_int16_form
 from mcusplit.model.quantization.scales import NeedsCalibration
 from mcusplit.model.quantization.search import Remedy, Search
 from mcusplit.model.quantization.tuning import Basis, Recipe, Setting, Tuner
 from mcusplit.model.quantization.verdict import LAYERS_BLAMED, Judge
 from mcusplit.model.samples import SampleFormat, Samples
+from mcusplit.model.simplify.recognizing import with_known_forms
 
 # Of the worst tensor's harm.
 BLAMED_HARM = 0.25
@@ -93,14 +95,16 @@ class _Calibrated:
     def __init__(self, job: Quantizing, data: CalibrationData) -> None:
         self._job, self._data, self._mode = job, data, job.options.quantize
         self._setting = Setting(data.fitting, job.keeps_state, job.per_channel_dense, job.progress)
-        self._is_trained = bool(Quantizer(job.graph).trained.formats)
+        self._graph = with_gentle_masks(with_known_forms(job.graph), data.fitting, job.keeps_state)
+        require_finite_weights(self._graph)
+        self._is_trained = bool(Quantizer(self._graph).trained.formats)
         if self._is_trained and self._mode in ("best", "int16"):
             note_unused(f"--quantize {self._mode}", "the model keeps the scales that it came with")
             self._mode = "int8"
 
     @cached_property
     def _tuner(self) -> Tuner:
-        return Tuner(self._job.graph, self._setting)
+        return Tuner(self._graph, self._setting)
 
     @cached_property
     def _search(self) -> Search:
@@ -117,7 +121,7 @@ class _Calibrated:
     @cached_property
     def _in_int8(self) -> Recipe:
         if self._mode == "minmax" or (self._job.options.is_noise and self._mode == "int8"):
-            form = Form.of(self._job.graph)
+            form = Form.of(self._graph)
             return Recipe(Basis(form, self._data.fitting, self._setting, in_detail=False))
         return self._tuner.tuned(self._tuner.form)
 
@@ -183,7 +187,13 @@ class _Calibrated:
         names: list[str] = []
         for probe in (each for each in probes if each.harm >= BLAMED_HARM * probes[0].harm):
             tensors = set(probe.tensors)
-            writers = [x for x in layers if not tensors.isdisjoint(x.outputs)]
+            writers = [
+                x
+                for x in layers
+                if any(
+                    not tensors.isdisjoint(y.outputs) for y in Graph("", (x,), (), ()).all_layers()
+                )
+            ]
             if inputs := [t for t in recipe.basis.form.graph.inputs if t in tensors]:
                 reader = _first_working(
                     [x for x in layers if not tensors.isdisjoint(x.activations)]
@@ -234,10 +244,14 @@ class _Calibrated:
             )
 
     def _note_floats(self, recipe: Recipe) -> None:
-        if not recipe.wide:
-            return
-        slow = {x.operator for x in recipe.graph.layers for t in x.outputs if t.dtype == FLOAT32}
-        if slow := slow.difference(STAY_FLOAT):
+        quantizer = recipe.basis.quantizer
+        slow = {
+            layer.operator
+            for layer in quantizer.plain_operations
+            if layer.operator not in STAY_FLOAT and not has_int16_form(layer.operator)
+            if any(recipe.formats[t].dtype == INT16 for t in quantizer.variables(layer))
+        }
+        if slow:
             notice(
                 f"TFLM has no int16 form of {', '.join(sorted(slow))}, so those layers run in float "
                 "between conversions, which is slow."

@@ -14,6 +14,8 @@ from mcusplit.model.simplify import Origin
 STREAM_CODE_BYTES = 160
 KNOWN_ANSWER_CODE_BYTES = 96
 TWO_PARTS_CODE_BYTES = 256
+# The twins' cores take turns on one stack.
+SECOND_STACK_BYTES = 3072
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +70,7 @@ class ScheduledDevice(Device):
     def _needs(self) -> Needs:
         costs = load_costs(self.board)
         looped = (x.step for g in self.groups.values() for loop in g.loops for x in loop.stages)
+        has_second_stack = not self.board.emulator and any(x.sharing for x in self.steps())
         ledger = Ledger.of(
             [
                 *self._interface_items(),
@@ -79,6 +82,7 @@ class ScheduledDevice(Device):
                 ),
                 *map(costs.loop_item, looped),
                 Item("two parts", code_bytes=TWO_PARTS_CODE_BYTES if self.hot_arena_bytes else 0),
+                Item("second stack", ram_bytes=SECOND_STACK_BYTES if has_second_stack else 0),
                 Item("stream", code_bytes=STREAM_CODE_BYTES if self.streams_input else 0),
             ]
         )

@@ -17,9 +17,8 @@ SAFETY_DEVIATIONS = 3
 CROWDED_TENSOR_SCALE = 2.5
 # The code that tests whether a stage of a loop, or a block of steps, is due.
 STAGE_BYTES = 32
-# The code that hands half of a call to the second core; and that core's own, with its stack.
-SHARING_BYTES = 192
-SECOND_CORE = ("second core", 0, 1024, 0, 3072)
+# The code that hands half of a call to the second core, and that core's own.
+SHARING_BYTES, SECOND_CORE_BYTES = 192, 1024
 
 
 @dataclass(frozen=True)
@@ -127,7 +126,10 @@ class CostModel:
             Item(x, code_bytes=round(x.code_bytes * family.routine_scale)) for x in kernel.routines
         ]
         if function.sharing:
-            items += [Item((function, "sharing"), code_bytes=SHARING_BYTES), Item(*SECOND_CORE)]
+            items += [
+                Item((function, "sharing"), code_bytes=SHARING_BYTES),
+                Item("second core", code_bytes=SECOND_CORE_BYTES),
+            ]
         for symbol in sorted({symbol for each in alike for symbol in each.helpers.split()}):
             flash_bytes = family.helper_flash_bytes.get(symbol, 0)
             items.append(Item(symbol, 0, flash_bytes, 0, family.helper_ram_bytes.get(symbol, 0)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.ir.graph import INT8, INT16, Graph, Layer, Tensor
+from mcusplit.ir.graph import BOOL, INT8, INT16, Graph, Layer, Tensor
 from mcusplit.ir.graph.regions import Region
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.binary import Binary
@@ -15,7 +15,7 @@ from mcusplit.ir.ops.curves import curves_in, traced
 from mcusplit.ir.ops.movement import Reshape
 from mcusplit.ir.ops.padding import Pad
 from mcusplit.ir.ops.running import Operations
-from mcusplit.ir.ops.standardizing import MOST_LAYERS, Standardize
+from mcusplit.ir.ops.standardizing import standardizations
 from mcusplit.ir.ops.unary import Lookup
 
 
@@ -31,28 +31,20 @@ def find_merges(graph: Graph, operations: Operations) -> dict[Layer, Merge]:
     readers = Counter([*graph.outputs, *(t for x in graph.layers for t in x.activations)])
     sole_writers = {t: x for x in graph.layers for t in x.outputs if readers[t] == 1}
     padded = ((x, _padded_convolution(x, operations, sole_writers)) for x in graph.layers)
+    whole = ((x.layers[-1], Merge(x.layers[:-1], own)) for x, own in standardizations(graph))
     merges, taken = {}, set[Layer]()
-    for last, merge in (*_standardizations(graph, readers), *_tables(graph, operations), *padded):
+    for last, merge in (*whole, *_tables(graph, operations), *padded):
         if merge and taken.isdisjoint([*merge.replaced, last]):
             taken.update([*merge.replaced, last])
             merges[last] = merge
     return merges
 
 
-def _standardizations(graph: Graph, readers: Counter[Tensor]) -> Iterator[tuple[Layer, Merge]]:
-    for start in range(len(graph.layers)):
-        if found := Standardize.at_start_of(graph.layers[start : start + MOST_LAYERS]):
-            *earlier, last = graph.layers[start : start + len(found.layers(0))]
-            own = Counter(t for layer in (*earlier, last) for t in layer.activations)
-            if all(readers[t] == own[t] for layer in earlier for t in layer.outputs):
-                yield last, Merge(tuple(earlier), found)
-
-
 def _tables(graph: Graph, operations: Operations) -> Iterator[tuple[Layer, Merge]]:
     def suits(curve: Region) -> bool:
         # Vector units add and multiply faster than they could look values up.
         is_slow = not all(isinstance(operations[layer], Binary) for layer in curve.layers)
-        has_types = curve.source.dtype == INT8 and curve.output.dtype in (INT8, INT16)
+        has_types = curve.source.dtype == INT8 and curve.output.dtype in (INT8, INT16, BOOL)
         return len(curve.layers) > 1 and is_slow and has_types
 
     for curve in curves_in(graph, operations).largest(suits):

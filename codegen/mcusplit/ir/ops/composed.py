@@ -57,7 +57,7 @@ def _finished(
 
 
 def adds_its_zero_point_again(layer: Layer) -> bool:
-    """TFLM starts these int8 sums from the value that 0 stands for, where it means real zero."""
+    """TFLM starts these int8 sums from the value that a stored 0 stands for."""
     first = layer.inputs[0] if layer.inputs else None
     return layer.operator in ("ADD_N", "CUMSUM") and bool(first and first.zero_point)
 

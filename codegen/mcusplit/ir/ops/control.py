@@ -9,6 +9,7 @@ numbers of `states` and `sequences`, and `backwards`, with a flag for each seque
 An IF takes a condition and then the inputs of its two bodies.
 """
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -24,7 +25,7 @@ from mcusplit.ir.ops.base import (
     require,
     require_type,
 )
-from mcusplit.ir.ops.running import Operations, run_in_order, value_of
+from mcusplit.ir.ops.running import Operations, OutOfDomainError, run_in_order, value_of
 
 Interpreter = Callable[[Layer], Operation]
 Values = dict[Tensor, Array]
@@ -70,6 +71,10 @@ class Nested(Operation):
         """Each time that a body runs, with what it computes."""
         yield self.bodies[0], self.bodies[0].run(values, estimates)
 
+    def trials(self, *values: Array) -> Iterator[tuple[Body, list[Values]]]:
+        """For every body, what it computes each time."""
+        yield self.bodies[0], [found for _, found in self.passes(*values, estimates=True)]
+
     def copies(self) -> Iterator[tuple[Tensor, Tensor]]:
         """The pairs of tensors between which values pass as they are stored."""
         for body in self.bodies:
@@ -102,6 +107,13 @@ class Choice(Nested):
     def passes(self, *values: Array, estimates: bool = False) -> Iterator[tuple[Body, Values]]:
         body = self.bodies[not values[0].item()]
         yield body, body.run(values[1:], estimates)
+
+    def trials(self, *values: Array) -> Iterator[tuple[Body, list[Values]]]:
+        for body in self.bodies:
+            found = {t: np.zeros(t.shape, t.dtype) for t in body.graph.tensors() if t.is_activation}
+            with contextlib.suppress(OutOfDomainError):
+                found |= body.run(values[1:], estimates=True)
+            yield body, [{t: np.nan_to_num(x, posinf=0, neginf=0) for t, x in found.items()}]
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,3 +190,31 @@ def loop(layer: Layer, interpret: Interpreter) -> Loop:
     _require_alike(outputs, body.graph.outputs, [1] * states + [steps] * len(outputs))
     _require_alike(sources[:states], outputs[:states], counts)
     return Loop(sources, outputs, (body,), steps, states, sequences, option(layer, "backwards"))
+
+
+def with_inner(operations: Operations) -> dict[Layer, Operation]:
+    """Those in the bodies of each loop or branch come before it."""
+    found: dict[Layer, Operation] = {}
+    for layer, operation in operations.items():
+        for body in operation.bodies if layer.bodies and isinstance(operation, Nested) else ():
+            found |= with_inner(body.operations)
+        found[layer] = operation
+    return found
+
+
+def inner_values(operations: Operations, values: Values) -> Values:
+    """What each tensor in a body held, for a run that gave these values; with axes in front for the
+    passes. A branch that was not taken runs too, and what it is not defined for counts as 0."""
+    found: Values = {}
+    for layer, operation in operations.items():
+        if not layer.bodies or not isinstance(operation, Nested):
+            continue
+        given = [value_of(tensor, values) for tensor in operation.sources]
+        for body, passes in operation.trials(*given):
+            passes = [each | inner_values(body.operations, each) for each in passes]
+            found |= {tensor: np.stack([each[tensor] for each in passes]) for tensor in passes[0]}
+    return found
+
+
+def mean_pass(tensor: Tensor, passes: Array) -> Array:
+    return passes if passes.shape == tensor.shape else passes.reshape(-1, *tensor.shape).mean(0)

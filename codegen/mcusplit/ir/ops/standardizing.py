@@ -4,12 +4,14 @@ No runtime has them as an operator, so graphs hold the float layers that `Standa
 kernel does the same steps in the same order, each of which IEEE 754 defines to the last bit.
 """
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, Array, Layer, Quantization, Tensor
+from mcusplit.ir.graph import FLOAT32, Array, Graph, Layer, Quantization, Tensor
+from mcusplit.ir.graph.regions import Region
 from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.ir.ops.base import ARITHMETIC_TYPES, Operation
 
@@ -31,7 +33,7 @@ class Standardize(Operation):
     """As TFLite numbers them; for floats alone."""
 
     def run(self, *values: Array) -> Sequence[Array]:
-        raise NotImplementedError("Its layers are what is run")
+        raise NotImplementedError("The reference runs its layers")
 
     def layers(self, number: int) -> list[Layer]:
         sketch, source, output = Sketch(self.output.name, number), self.sources[0], self.output
@@ -71,36 +73,44 @@ class Standardize(Operation):
             activation=0,
         )
 
-    @staticmethod
-    def at_start_of(layers: Sequence[Layer]) -> "Standardize | None":
-        """If they begin with just what `layers` writes."""
-        operators = [layer.operator for layer in layers[:MOST_LAYERS]]
-        if operators[0] != "RESHAPE" or "RSQRT" not in operators:
-            return None
-        root = operators.index("RSQRT")
-        last = root + 4 + (operators[root + 4 : root + 5] == ["QUANTIZE"])
-        if last >= len(operators) or operators[last] != "RESHAPE":
-            return None
-        source, output, shape = (
-            layers[0].inputs[0],
-            layers[last].outputs[0],
-            layers[0].outputs[0].shape,
-        )
-        epsilon, gains, offsets = (
-            getattr(layers[root + at].inputs[-1], "data", None) for at in (-1, 2, 3)
-        )
-        if not source or epsilon is None or gains is None or offsets is None:
-            return None
-        has_shapes = (
-            len(shape) == 4 and epsilon.size == 1 and gains.shape == offsets.shape == shape[2:]
-        )
-        if not has_shapes or not {source.dtype, output.dtype} <= set(ARITHMETIC_TYPES):
-            return None
-        activation = layers[root + 3].options.values.get("fused_activation_function", 0)
-        common = ((source,), (output,), shape, "SUB" in operators[:root])
-        found = Standardize(*common, epsilon.item(), gains, offsets, activation)
-        is_same = _described(found.layers(0)) == _described(layers[: last + 1])
-        return found if is_same and not (activation and output.quantization) else None
+
+def standardizations(graph: Graph) -> Iterator[tuple[Region, Standardize]]:
+    readers = Counter([*graph.outputs, *(t for x in graph.layers for t in x.activations)])
+    for start in range(len(graph.layers)):
+        if found := _at_start_of(graph.layers[start : start + MOST_LAYERS]):
+            layers = graph.layers[start : start + len(found.layers(0))]
+            own = Counter(tensor for layer in layers for tensor in layer.activations)
+            if all(readers[t] == own[t] for layer in layers[:-1] for t in layer.outputs):
+                yield Region(found.sources[0], layers), found
+
+
+def _at_start_of(layers: Sequence[Layer]) -> Standardize | None:
+    """If they begin with just what `layers` writes."""
+    operators = [layer.operator for layer in layers[:MOST_LAYERS]]
+    if operators[0] != "RESHAPE" or "RSQRT" not in operators:
+        return None
+    root = operators.index("RSQRT")
+    last = root + 4 + (operators[root + 4 : root + 5] == ["QUANTIZE"])
+    if last >= len(operators) or operators[last] != "RESHAPE":
+        return None
+    source, output, shape = (
+        layers[0].inputs[0],
+        layers[last].outputs[0],
+        layers[0].outputs[0].shape,
+    )
+    epsilon, gains, offsets = (
+        getattr(layers[root + at].inputs[-1], "data", None) for at in (-1, 2, 3)
+    )
+    if not source or epsilon is None or gains is None or offsets is None:
+        return None
+    has_shapes = len(shape) == 4 and epsilon.size == 1 and gains.shape == offsets.shape == shape[2:]
+    if not has_shapes or not {source.dtype, output.dtype} <= set(ARITHMETIC_TYPES):
+        return None
+    activation = layers[root + 3].options.values.get("fused_activation_function", 0)
+    common = ((source,), (output,), shape, "SUB" in operators[:root])
+    found = Standardize(*common, epsilon.item(), gains, offsets, activation)
+    is_same = _described(found.layers(0)) == _described(layers[: last + 1])
+    return found if is_same and not (activation and output.quantization) else None
 
 
 def _described(layers: Sequence[Layer]) -> list[object]:

@@ -10,6 +10,7 @@ import numpy as np
 from mcusplit.ir.graph import Graph, Layer, Tensor
 from mcusplit.ir.graph.lut import Lut, table_axis
 from mcusplit.ir.ops import Operation
+from mcusplit.ir.ops.control import with_inner
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.registry import interpret, interpret_each
 from mcusplit.model.compression.clustering import cluster
@@ -54,11 +55,11 @@ def is_stored_compressed(operation: Operation | None) -> TypeGuard[Convolution]:
 class Clusterer:
     def __init__(self, graph: Graph, target: Target, inputs: LayerInputs | None) -> None:
         self._graph, self._target, self._inputs = graph, target, inputs
-        self._operations, _ = interpret_each(graph)
+        self._operations = with_inner(interpret_each(graph)[0])
         self.clustered, self.final = functools.cache(self._cluster), functools.cache(self._final)
         self._users: dict[Tensor, list[Layer]] = {}
-        for layer in graph.layers:
-            for tensor in layer.weights:
+        for layer in graph.all_layers():
+            for tensor in (t for t in layer.weights if t in layer.inputs):
                 self._users.setdefault(tensor, []).append(layer)
         self.tensors = [
             t for t, layers in self._users.items() if all(self._may_cluster(x, t) for x in layers)
@@ -98,10 +99,18 @@ class Clusterer:
 
     def graph(self, widths: Widths) -> Graph:
         counterparts = {tensor: self.final(tensor, bits) for tensor, bits in widths.items()}
-        layers = (
-            self._corrected(layer, rewire(layer, counterparts)) for layer in self._graph.layers
-        )
-        return replace(self._graph, layers=tuple(layers))
+
+        def changed(graph: Graph) -> Graph:
+            layers = (
+                replace(
+                    self._corrected(x, rewire(x, counterparts)),
+                    bodies=tuple(map(changed, x.bodies)),
+                )
+                for x in graph.layers
+            )
+            return replace(graph, layers=tuple(layers))
+
+        return changed(self._graph)
 
     def _corrected(self, old: Layer, new: Layer) -> Layer:
         """The bias takes back what clustering adds to each channel on average."""

@@ -7,7 +7,9 @@ import numpy as np
 from mcusplit.base.progress import Progress
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.ir.ops import Reference
+from mcusplit.ir.ops.control import inner_values, mean_pass, with_inner
 from mcusplit.ir.ops.convolution import Convolution
+from mcusplit.ir.ops.running import value_of
 from mcusplit.model.quantization.feedback import Moments
 from mcusplit.model.samples import Samples
 
@@ -27,15 +29,14 @@ def observe_inputs(
     reference, found = Reference(graph, estimates=True), LayerInputs()
     convolutions = {
         each: layer.inputs[1]
-        for layer, each in reference.operations.items()
+        for layer, each in with_inner(reference.operations).items()
         if isinstance(each, Convolution)
     }
     totals = {conv.sources[0]: np.zeros(()) for conv in convolutions}
     samples = samples.first(MOMENT_SAMPLES if with_moments else MEAN_SAMPLES)
     for done, values in enumerate(map(reference.run, samples), 1):
-        totals = {
-            t: total + (values[t] if t.data is None else t.data) for t, total in totals.items()
-        }
+        values |= inner_values(reference.operations, values)
+        totals = {t: total + mean_pass(t, value_of(t, values)) for t, total in totals.items()}
         for conv, weights in convolutions.items() if with_moments else ():
             if weights and conv.sources[0] in values:
                 if weights not in found.moments:

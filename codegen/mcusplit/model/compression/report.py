@@ -132,7 +132,7 @@ def describe_compression(
         (plain, *plain.subgraphs), (compressed, *compressed.subgraphs), strict=True
     ):
         plain_bytes += sum(t.size_bytes for t in {t for layer in old.layers for t in layer.weights})
-        for before, after in zip(old.layers, new.layers, strict=True):
+        for before, after in zip(old.all_layers(), new.all_layers(), strict=True):
             for source, tensor in zip(before.inputs, after.inputs, strict=False):
                 if (
                     source

@@ -8,6 +8,7 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress
 from mcusplit.ir.graph import FLOAT32, Array, Graph, Tensor
 from mcusplit.ir.ops import Reference
+from mcusplit.ir.ops.control import inner_values, mean_pass, with_inner
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.recurrent import Lstm
 from mcusplit.model.quantization.feedback import Moments
@@ -54,7 +55,7 @@ def calibrate(
 ) -> Calibration:
     """Ranges and means; the rest only `in_detail`."""
     reference = Reference(graph, keeps_state=keeps_state, estimates=True)
-    operations = reference.operations
+    operations = with_inner(reference.operations)
     convolutions = [
         (weights, each)
         for layer, each in operations.items()
@@ -65,6 +66,7 @@ def calibrate(
     found = Calibration()
     for index, sample in enumerate(samples):
         values = reference.run(sample)
+        values |= inner_values(reference.operations, values)
         for lstm in (each for each in operations.values() if isinstance(each, Lstm)):
             values[lstm.sources[2]] = lstm.cell_history(
                 values[lstm.sources[0]], values[lstm.sources[2]]
@@ -80,7 +82,9 @@ def calibrate(
             found.ranges[tensor] = min(low, earlier[0]), max(high, earlier[1])
             peaks.append((-low, high))
             if tensor in weighted:
-                found.means[tensor] = found.means.get(tensor, 0) + array / samples.count
+                found.means[tensor] = (
+                    found.means.get(tensor, 0) + mean_pass(tensor, array) / samples.count
+                )
             if in_detail and tensor.is_activation:
                 _add_details(found, tensor, array, samples.count)
         if in_detail:

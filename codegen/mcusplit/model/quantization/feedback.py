@@ -15,6 +15,7 @@ Nearest = Callable[[Array], Array]
 """The nearest values that can be stored, for an array of [group, filter, any]."""
 
 PIXELS_PER_SAMPLE = 96
+PASSES_PER_SAMPLE = 16
 WAITING_ROWS = 256
 # A longer filter is treated in stretches, which keeps its memory bounded.
 MOST_COVARIANCES = 1 << 22
@@ -36,6 +37,12 @@ class Moments:
         self._random = np.random.default_rng(0)
 
     def add(self, conv: Convolution, values: Array) -> None:
+        """In a loop, the values are those of every pass."""
+        passes = values.reshape(-1, conv.sources[0].elements)
+        for each in passes[:: -(-len(passes) // PASSES_PER_SAMPLE)]:
+            self._add_pass(conv, each)
+
+    def _add_pass(self, conv: Convolution, values: Array) -> None:
         if conv not in self._pixels:
             self._pixels[conv] = _pixels_read(conv)
         pixels = self._pixels[conv]

@@ -8,11 +8,13 @@ import numpy as np
 from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import FLOAT32, INT16, Graph, Layer, Options, Tensor
 from mcusplit.ir.ops import interpret_all
+from mcusplit.ir.ops.control import with_inner
 from mcusplit.ir.ops.recurrent import Lstm
 from mcusplit.model.quantization.formats import Format, Range
 from mcusplit.model.quantization.rewriting import Rewriter, Rounding
 from mcusplit.model.quantization.scales import choose_formats, scale_classes
 from mcusplit.model.quantization.trained import without_rounding
+from mcusplit.model.quantization.wholes import find_wholes
 from mcusplit.model.simplify.joining import with_distinct_names
 
 
@@ -35,9 +37,15 @@ def require_finite_weights(graph: Graph) -> None:
 class Quantizer:
     def __init__(self, graph: Graph) -> None:
         graph, self.trained = without_rounding(graph)
-        self.graph = replace(graph, layers=tuple(map(_as_product, graph.layers)))
+        self.graph = _with_products(graph)
         self.operations = interpret_all(self.graph)
-        self.classes = scale_classes(self.graph, self.operations, self.trained)
+        self.all_operations = with_inner(self.operations)
+        self.wholes = find_wholes(self.graph, self.all_operations)
+        taken = {layer for whole in self.wholes.values() for layer in whole.region.layers}
+        self.plain_operations = {x: op for x, op in self.all_operations.items() if x not in taken}
+        unseen = {t for layer in taken - self.wholes.keys() for t in layer.outputs}
+        tensors = (t for each in self.graph.all_graphs() for t in each.tensors() if t not in unseen)
+        self.classes = scale_classes(tensors, self.plain_operations, self.trained)
         self.class_of = {tensor: members for members in self.classes for tensor in members}
 
     def variables(self, layer: Layer) -> list[Tensor]:
@@ -57,10 +65,11 @@ class Quantizer:
             if lstm.sources[0] in wide:  # Its state cannot be converted.
                 wide.update(self.class_of[lstm.output])
         staying = {*self.graph.inputs, *self.graph.outputs, *trained, *self.graph.states()}
-        for layer in self.graph.layers:
+        for layer in self.graph.all_layers():
             variables = self.variables(layer)
             is_copy = len({id(self.class_of[t]) for t in variables}) == 1
-            if wide.isdisjoint(variables) and not is_copy:
+            is_curve = layer not in self.plain_operations
+            if wide.isdisjoint(variables) and (is_curve or not is_copy):
                 staying.update(variables)
         return wide.union(*(x for x in self.classes if wide and staying.isdisjoint(x)))
 
@@ -68,15 +77,19 @@ class Quantizer:
         self, ranges: Mapping[Tensor, Range], wide: Collection[Tensor] = ()
     ) -> dict[Tensor, Format]:
         """Every class needs a range or a trained scale, or `NeedsCalibration` is raised."""
-        return choose_formats(self.operations, self.classes, self.trained, ranges, wide)
+        return choose_formats(self.plain_operations, self.classes, self.trained, ranges, wide)
 
     def build(self, formats: Mapping[Tensor, Format], rounding: Rounding) -> Graph:
-        rewriter, graph = Rewriter(formats, rounding), self.graph
-        layers = tuple(new for pair in self.operations.items() for new in rewriter.rewrite(*pair))
-        inputs, outputs = (
-            tuple(map(rewriter.counterpart, tensors)) for tensors in (graph.inputs, graph.outputs)
-        )
-        return with_distinct_names(replace(graph, layers=layers, inputs=inputs, outputs=outputs))
+        rewriter = Rewriter(formats, rounding, self.plain_operations, self.wholes)
+        return with_distinct_names(rewriter.rewritten(self.graph))
+
+
+def _with_products(graph: Graph) -> Graph:
+    layers = (
+        replace(x, bodies=tuple(map(_with_products, x.bodies))) if x.bodies else _as_product(x)
+        for x in graph.layers
+    )
+    return replace(graph, layers=tuple(layers))
 
 
 def _as_product(layer: Layer) -> Layer:

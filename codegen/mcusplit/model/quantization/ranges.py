@@ -1,5 +1,6 @@
 """Turns the ranges that calibration saw into those that are worth their steps."""
 
+from collections import ChainMap
 from collections.abc import Sequence
 
 import numpy as np
@@ -30,10 +31,12 @@ def felt_bounds(graph: Graph) -> dict[Tensor, Range]:
     """For each inner tensor but an answer's scores, the values that its readers tell apart."""
     readers = graph.readers()
     whole = {*graph.inputs, *graph.outputs}
+    inner = [felt_bounds(body) for layer in graph.layers for body in layer.bodies]
     for layer in reversed(graph.layers):
         if layer.operator in _PASSING_ON and not whole.isdisjoint(layer.outputs):
             whole.update(layer.activations)
-    return {t: _felt_by(readers[t], readers) for t in list(readers) if t not in whole}
+    own = {t: _felt_by(readers[t], readers) for t in list(readers) if t not in whole}
+    return dict(ChainMap(*inner, own))
 
 
 def expected_ranges(graph: Graph, calibration: Calibration) -> dict[Tensor, Range]:

@@ -1,25 +1,30 @@
 """Rewrites a float graph layer by layer. Every activation keeps its name, and takes its format."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, INT8, INT16, Array, DType, Layer, Options, Tensor
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, Array, DType, Graph, Layer, Options, Tensor
 from mcusplit.ir.ops import Operation, interpret
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.recurrent import GATE_FRACTION_BITS, Lstm
 from mcusplit.ir.ops.registry import OPERATORS, TFLM
+from mcusplit.ir.ops.running import Operations
 from mcusplit.model.quantization import weights as constants
 from mcusplit.model.quantization.feedback import Moments
 from mcusplit.model.quantization.formats import Format, covering, finite_range, fixed_output
 from mcusplit.model.quantization.scales import sharing_a_scale
+from mcusplit.model.quantization.wholes import REAL_FUNCTIONS, Whole
 from mcusplit.model.simplify.fusion import CHANNEL_AXES, bias_index
 from mcusplit.model.simplify.joining import rename, rewire
 
 # TFLM has no sound integer form of these, so they run in float between conversions.
-STAY_FLOAT = ("CAST", "DEQUANTIZE", "DIV", "EXP", "QUANTIZE", "SQRT", "SVDF")
+STAY_FLOAT = (
+    *("ADD_N", "CAST", "CUMSUM", "DEQUANTIZE", "L2_POOL_2D", "QUANTIZE", "REDUCE_PROD", "SVDF"),
+    *("ZEROS_LIKE", *REAL_FUNCTIONS),
+)
 _RELU6 = 3
 # TFLM scales the sums of int16 convolutions by less than twice this.
 LARGEST_INT16_FACTOR = 64
@@ -48,8 +53,15 @@ class Rounding:
 class Rewriter:
     """A layer works in int16 if any of its tensors is int16, and converts those that are not."""
 
-    def __init__(self, formats: Mapping[Tensor, Format], rounding: Rounding) -> None:
-        self._rounding = rounding
+    def __init__(
+        self,
+        formats: Mapping[Tensor, Format],
+        rounding: Rounding,
+        operations: Operations,
+        wholes: Mapping[Layer, Whole],
+    ) -> None:
+        """`operations` has the layers that are in none of the wholes."""
+        self._rounding, self._operations, self._wholes = rounding, operations, wholes
         self._counterparts = {t: constants.in_format(t, format) for t, format in formats.items()}
         self._widened: dict[Tensor, Tensor] = {}
         self._weighted: dict[tuple[object, ...], tuple[Tensor, Tensor]] = {}
@@ -57,7 +69,41 @@ class Rewriter:
     def counterpart(self, tensor: Tensor) -> Tensor:
         return self._counterparts.get(tensor, tensor)
 
-    def rewrite(self, layer: Layer, operation: Operation) -> Iterator[Layer]:
+    def rewritten(self, graph: Graph) -> Graph:
+        layers: list[Layer] = []
+        for layer in graph.layers:
+            if whole := self._wholes.get(layer):
+                ends = whole.region.source, whole.region.output
+                layers += whole.quantized(*map(self.counterpart, ends))
+            elif layer.bodies:
+                layers.append(self._with_bodies(layer))
+            elif layer in self._operations:
+                layers += self._rewrite(layer, self._operations[layer])
+        inputs, outputs = (tuple(map(self.counterpart, x)) for x in (graph.inputs, graph.outputs))
+        return replace(graph, layers=tuple(layers), inputs=inputs, outputs=outputs)
+
+    def _with_bodies(self, layer: Layer) -> Layer:
+        def stored(tensors: Sequence[Tensor], places: Sequence[Tensor]) -> tuple[Tensor, ...]:
+            """A constant takes the format of the place that it is copied to."""
+            return tuple(
+                constants.in_format(t, Format.of(place))
+                if t.dtype == FLOAT32 and t.data is not None
+                else self.counterpart(t)
+                for t, place in zip(tensors, places, strict=True)
+            )
+
+        outputs = tuple(map(self.counterpart, layer.outputs))
+        bodies = [self.rewritten(body) for body in layer.bodies]
+        given = [tensor for tensor in layer.inputs if tensor]
+        places = [*given[: len(given) - len(bodies[0].inputs)], *bodies[0].inputs]
+        return replace(
+            layer,
+            inputs=stored(given, places),
+            outputs=outputs,
+            bodies=tuple(replace(x, outputs=stored(x.outputs, outputs)) for x in bodies),
+        )
+
+    def _rewrite(self, layer: Layer, operation: Operation) -> Iterator[Layer]:
         variables = [t for t in (*layer.activations, *layer.outputs) if t in self._counterparts]
         own = {tensor: self._counterparts[tensor] for tensor in variables}
         dtype = INT16 if any(tensor.dtype == INT16 for tensor in own.values()) else INT8

@@ -1,15 +1,18 @@
 """Chooses a format for every float activation."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
-from mcusplit.ir.graph import FLOAT32, INT8, INT16, DType, Graph, Layer, Tensor
+from mcusplit.ir.graph import FLOAT32, INT8, INT16, DType, Layer, Tensor
 from mcusplit.ir.ops import Operation
+from mcusplit.ir.ops.control import Nested
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.movement import Copy, Gather, Reshape
 from mcusplit.ir.ops.normalization import Normalization
+from mcusplit.ir.ops.pairwise import Select
 from mcusplit.ir.ops.pooling import Pool
 from mcusplit.ir.ops.recurrent import Lstm
+from mcusplit.ir.ops.repeating import Update
 from mcusplit.ir.ops.resize import Resize
 from mcusplit.model.quantization.formats import Format, Range, covering, finite_range, fixed_output
 from mcusplit.model.quantization.trained import Trained
@@ -21,7 +24,8 @@ SMALLEST_SUM_SHARES = {INT8: 2.0**-17, INT16: 2.0**-11}
 # One bit in sixteen goes to values that calibration did not see.
 INT16_HEADROOM = 2
 _SOFTMAXES = ("SOFTMAX", "LOG_SOFTMAX")
-_KEEP_THE_SCALE = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "RELU6")
+_COMPARING = ("MAXIMUM", "MINIMUM", "REDUCE_MAX", "REDUCE_MIN", "RELU6")
+_LOOKING_UP = ("EMBEDDING_LOOKUP", "GATHER_ND")
 
 
 class NeedsCalibration(Exception):
@@ -32,29 +36,33 @@ class NeedsCalibration(Exception):
         self.tensor = tensor
 
 
+def _copies(layer: Layer, operation: Operation) -> bool:
+    return isinstance(operation, Copy | Gather | Select | Update) or layer.operator in _LOOKING_UP
+
+
 def sharing_a_scale(layer: Layer, operation: Operation) -> list[Tensor]:
     """The layer's tensors whose stored values it copies or compares."""
     if isinstance(operation, Lstm):
         return [operation.sources[1], operation.output]
-    if (
-        isinstance(operation, Copy | Gather | Pool | Reshape | Resize)
-        or layer.operator in _KEEP_THE_SCALE
-    ):
+    is_moved = _copies(layer, operation) or isinstance(operation, Pool | Reshape | Resize)
+    if is_moved or layer.operator in _COMPARING:
         return [t for t in (*layer.inputs, *layer.outputs) if t and t.dtype == FLOAT32]
     return []
 
 
 def scale_classes(
-    graph: Graph, operations: Mapping[Layer, Operation], trained: Trained
+    tensors: Iterable[Tensor], operations: Mapping[Layer, Operation], trained: Trained
 ) -> list[list[Tensor]]:
     """The float variables in run order, gathered where they must share a format."""
     from networkx.utils import UnionFind
 
-    variables = [t for t in graph.tensors() if t.dtype == FLOAT32 and t.data is None]
+    variables = [t for t in tensors if t.dtype == FLOAT32 and t.data is None]
     ties = UnionFind(variables)
     for layer, operation in operations.items():
         if layer not in trained.roundings:
             ties.union(*(t for t in sharing_a_scale(layer, operation) if t.data is None))
+        for pair in operation.copies() if layer.bodies and isinstance(operation, Nested) else ():
+            ties.union(*(t for t in pair if t.dtype == FLOAT32 and t.data is None))
     for layer, first in _repeats(operations) if not trained.formats else ():
         ties.union(operations[first].sources[0], operations[layer].sources[0])
         ties.union(first.outputs[0], layer.outputs[0])
@@ -85,7 +93,7 @@ def choose_formats(
         dtype = INT16 if any(tensor in wide for tensor in layer.outputs) else INT8
         tied = sharing_a_scale(layer, operation)
         variable = next((tensor for tensor in tied if tensor.data is None), None)
-        if isinstance(operation, Copy | Gather) and variable:
+        if _copies(layer, operation) and variable:
             constants = [finite_range(t.data) for t in tied if t.data is not None]
             if variable in seen or not any(t.is_activation for t in tied[:-1]):
                 seen.setdefault(variable, []).extend(constants)

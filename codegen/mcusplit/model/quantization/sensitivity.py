@@ -9,6 +9,7 @@ from mcusplit.base.progress import Progress
 from mcusplit.ir.graph import Array, Layer, Tensor
 from mcusplit.ir.ops import Operation
 from mcusplit.ir.ops.binary import Binary
+from mcusplit.ir.ops.control import Nested, with_inner
 from mcusplit.ir.ops.running import evaluate
 from mcusplit.model.quantization.answers import Answer, endings
 from mcusplit.model.quantization.formats import Format, covering, finite_range
@@ -71,12 +72,37 @@ def _run(
     for tensor in (tensor for tensor in quantizer.graph.inputs if tensor in rounded):
         take(tensor, values[tensor])
     for layer, operation in quantizer.operations.items():
-        is_rounded = any(tensor in rounded for tensor in layer.outputs)
+        written = (t for x in with_inner({layer: operation}) for t in x.outputs)
+        is_rounded = any(tensor in rounded for tensor in written)
         if changed is None or is_rounded or layer.states or changed.intersection(layer.activations):
             step = _with_rounded_constants(operation) if is_rounded else operation
+            step = _rounding_inside(step, rounded) if is_rounded and layer.bodies else step
             for tensor, array in evaluate(step, values, estimates=True).items():
                 take(tensor, array)
     return values
+
+
+@dataclass(frozen=True, eq=False)
+class _Rounded(Operation):
+    exact: Operation
+    formats: Mapping[Tensor, Format]
+
+    def run(self, *values: Array) -> Sequence[Array]:
+        results = zip(self.outputs, self.exact.estimate(*values), strict=True)
+        return [self.formats[t].rounded(x) if t in self.formats else x for t, x in results]
+
+
+def _rounding_inside(operation: Operation, formats: Mapping[Tensor, Format]) -> Operation:
+    def rounding(each: Operation) -> Operation:
+        return _Rounded(each.sources, each.outputs, _rounding_inside(each, formats), formats)
+
+    if not isinstance(operation, Nested):
+        return operation
+    bodies = (
+        replace(body, operations={x: rounding(each) for x, each in body.operations.items()})
+        for body in operation.bodies
+    )
+    return replace(operation, bodies=tuple(bodies))
 
 
 def _with_rounded_constants(operation: Operation) -> Operation:
@@ -94,7 +120,7 @@ def widening_order(quantizer: Quantizer, probes: Sequence[Probe]) -> list[Probe]
     """Each in turn takes away the most harm for the work that it moves to int16."""
     touching: dict[Tensor, set[Layer]] = {}
     work = {}
-    for layer, operation in quantizer.operations.items():
+    for layer, operation in quantizer.all_operations.items():
         values = sum(tensor.elements for tensor in (*layer.activations, *layer.outputs))
         work[layer] = 0 if layer.operator == "RESHAPE" else operation.macs + WORK_PER_VALUE * values
         for tensor in quantizer.variables(layer):

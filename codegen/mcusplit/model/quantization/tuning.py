@@ -10,6 +10,7 @@ import numpy as np
 from mcusplit.base.progress import Progress
 from mcusplit.ir.graph import Graph, Tensor
 from mcusplit.ir.ops import interpret_all
+from mcusplit.ir.ops.control import Loop
 from mcusplit.model.quantization.calibration import Calibration, calibrate
 from mcusplit.model.quantization.equalizing import choose_gains, with_gains
 from mcusplit.model.quantization.fidelity import Fidelity, Yardstick
@@ -70,7 +71,7 @@ class Recipe:
             narrow = expected_ranges(graph, calibration)
         else:
             narrow = narrowed_ranges(graph, calibration, clips=self.narrowing == "clipping")
-        fixed = (t for x in graph.layers if fixed_output(x.operator) for t in x.outputs)
+        fixed = (t for x in graph.all_layers() if fixed_output(x.operator) for t in x.outputs)
         as_seen = wide.union(*(quantizer.class_of.get(tensor, ()) for tensor in fixed))
         ranges = {t: calibration.ranges[t] if t in as_seen else x for t, x in narrow.items()}
         return quantizer.formats(ranges, wide)
@@ -86,8 +87,11 @@ class Recipe:
 
 def affordable_samples(graph: Graph) -> int:
     work = sum(
-        each.macs + WORK_PER_VALUE * sum(t.elements for t in each.outputs) + WORK_PER_LAYER
-        for each in interpret_all(graph).values()
+        each.macs
+        + WORK_PER_VALUE * sum(t.elements for t in each.outputs)
+        + WORK_PER_LAYER
+        * (each.steps * len(layer.bodies[0].layers) if isinstance(each, Loop) else 1)
+        for layer, each in interpret_all(graph).items()
     )
     return int(np.clip(TRIAL_WORK // max(work, 1), *TRIAL_SAMPLES))
 

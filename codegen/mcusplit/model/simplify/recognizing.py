@@ -1,0 +1,124 @@
+"""Recognises normalisations and GELU in a float graph by what they compute, however they are spelt."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mcusplit.ir.graph import FLOAT32, Array, Graph, Layer, Options
+from mcusplit.ir.graph.regions import Region, Regions
+from mcusplit.ir.ops import interpret
+from mcusplit.ir.ops.curves import curves_in, traced
+from mcusplit.ir.ops.registry import interpret_each
+from mcusplit.ir.ops.running import Operations, run_in_order
+from mcusplit.ir.ops.standardizing import Standardize, standardizations
+from mcusplit.ir.ops.transcendental import gelu
+from mcusplit.model.simplify.joining import with_distinct_names
+
+_ROOTS = ("RSQRT", "SQRT")
+_IN_NORMALISATIONS = (
+    *("ADD", "DIV", "MEAN", "MUL", "NEG", "RESHAPE", "SQUARE", "SQUARED_DIFFERENCE", "SUB", "SUM"),
+    *("EXPAND_DIMS", "SQUEEZE", "TRANSPOSE", *_ROOTS),
+)
+_ACTIVATION = "fused_activation_function"
+FITTED_SAMPLES = 6
+# Of the largest value. GELU by tanh differs from the exact form by 5e-4, and stays as it is.
+NORMALISATION_TOLERANCE, GELU_TOLERANCE = 1e-4, 5e-6
+Replacer = Callable[[Region], Sequence[Layer]]
+
+
+def with_known_forms(graph: Graph) -> Graph:
+    """The same graph if it has none."""
+    operations, _ = interpret_each(graph)
+    done = {layer for region, _ in standardizations(graph) for layer in region.layers}
+    found: dict[Region, Sequence[Layer]] = {}
+
+    def is_part(layer: Layer) -> bool:
+        is_real = layer in operations and layer.outputs[0].dtype == FLOAT32
+        return is_real and layer.operator in _IN_NORMALISATIONS and layer not in done
+
+    def finder(replacer: Callable[[Region, Operations], Sequence[Layer]]) -> Replacer:
+        def find(region: Region) -> Sequence[Layer]:
+            is_free = region.source.dtype == FLOAT32 and done.isdisjoint(region.layers)
+            if layers := replacer(region, operations) if is_free else ():
+                found[region] = layers
+                done.update(region.layers)
+            return layers
+
+        return find
+
+    list(Regions(graph, is_part).largest(finder(_as_normalisation)))
+    list(curves_in(graph, operations).largest(finder(_as_gelu)))
+    if not found:
+        return graph
+    replacements = {layer: () for region in found for layer in region.layers}
+    chosen = {**replacements, **{region.layers[-1]: new for region, new in found.items()}}
+    layers = tuple(new for layer in graph.layers for new in chosen.get(layer, [layer]))
+    return with_distinct_names(replace(graph, layers=layers))
+
+
+def _as_gelu(curve: Region, operations: Operations) -> list[Layer]:
+    if len(curve.layers) < 3 or all(layer.operator != "TANH" for layer in curve.layers):
+        return []
+    points = np.sinh(np.linspace(-6, 6, 601, dtype=FLOAT32))
+    values, right = traced(curve, operations, points), gelu(points.astype(np.float64))
+    if values is None or not np.allclose(
+        values, right, 0, GELU_TOLERANCE * np.maximum(1, abs(points))
+    ):
+        return []
+    last = curve.layers[-1]
+    return [replace(last, operator="GELU", inputs=(curve.source,), options=Options("GeluOptions"))]
+
+
+def _as_normalisation(region: Region, operations: Operations) -> list[Layer]:
+    """The variance is the one thing that has its root taken, after epsilon is added."""
+    source, last = region.source, region.layers[-1]
+    roots = [layer for layer in region.layers if layer.operator in _ROOTS]
+    if len(roots) != 1 or not source.shape or source.elements != region.output.elements:
+        return []
+    (variance,) = roots[0].activations
+    added = [t.data for x in region.layers if variance in x.outputs for t in x.weights]
+    if len(added) != 1 or added[0] is None or added[0].size != 1 or not added[0].item() > 0:
+        return []
+    epsilon, activation = added[0].item(), last.options.values.get(_ACTIVATION, 0)
+    plain = replace(
+        last, options=Options(last.options.table, {**last.options.values, _ACTIVATION: 0})
+    )
+    steps = {x: operations[x] for x in region.layers[:-1]} | {plain: interpret(plain)}
+    random = np.random.default_rng(0)
+    # The last two are near epsilon, and far from zero.
+    spreads = np.array([*[(0, 1)] * FITTED_SAMPLES, (0, epsilon**0.5), (3, 2)])
+    samples = np.array([random.normal(mid, width, source.shape) for mid, width in spreads], FLOAT32)
+    results = np.array(
+        [run_in_order(steps, {source: x}, estimates=True)[region.output] for x in samples]
+    )
+    for shape in _groupings(source.shape, variance.elements):
+        for centres in (True, False):
+            x = samples.reshape(-1, *shape).astype(np.float64)
+            x = x - centres * x.mean((2, 4), keepdims=True)
+            x /= np.sqrt(np.square(x).mean((2, 4), keepdims=True) + epsilon)
+            if line := _fitted_line(x, results.reshape(x.shape)):
+                ends = (source,), (region.output,)
+                found = Standardize(*ends, shape, centres, epsilon, *line, activation)
+                return [replace(x, origin=last.origin) for x in found.layers(last.number)]
+    return []
+
+
+def _groupings(shape: tuple[int, ...], count: int) -> Iterator[tuple[int, ...]]:
+    """[rows, positions, groups, depth] with this many groups in all: by rows, and by channels."""
+    elements, batches, channels = int(np.prod(shape)), shape[0], shape[-1]
+    if elements % count or elements // count < 3:
+        return
+    if len(shape) > 2 and count % batches == 0 and channels % (groups := count // batches) == 0:
+        yield batches, elements // batches // channels, groups, channels // groups
+    yield count, 1, 1, elements // count
+
+
+def _fitted_line(x: Array, y: Array) -> tuple[Array, Array] | None:
+    """The gain and offset for each channel, if they turn x into y."""
+    x, y = (each.reshape(-1, *x.shape[-2:]) for each in (x, y))
+    centred = x - x.mean(0)
+    gains = (centred * y).sum(0) / np.square(centred).sum(0)
+    offsets = (y - gains * x).mean(0)
+    is_line = np.abs(gains * x + offsets - y).max() <= NORMALISATION_TOLERANCE * np.abs(y).max()
+    return (gains.astype(FLOAT32), offsets.astype(FLOAT32)) if is_line else None
