@@ -10,7 +10,7 @@
 #define MCS_LIBRARY_FUNCTIONS                                                                      \
     "memcmp, memcpy, memmove, memset, strlen, strncmp, malloc, calloc, free, abs, ceilf, expf, "   \
     "cosf, expm1f, fabsf, floorf, fmodf, ldexpf, logf, powf, roundf, sinf, sqrtf, tanhf, "         \
-    "__ashldi3, __ashrdi3, __lshrdi3, __divdi3, "                                                  \
+    "__ashldi3, __ashrdi3, __lshrdi3, "                                                            \
     "__bswapsi2, __moddi3, __divsf3, __negsf2, __eqsf2, __gesf2, __gtsf2, __lesf2, __ltsf2, "      \
     "__nesf2, __unordsf2, __fixsfsi, __fixsfdi, __fixunssfdi, __floatdisf, __floatundisf"
 

@@ -68,3 +68,17 @@ float __truncdfsf2(double value) {
     return given.bits >> 63 ? -magnitude : magnitude;
 }
 #endif
+
+int64_t __divdi3(int64_t left, int64_t right) {
+    const uint64_t divisor = right < 0 ? 0 - (uint64_t)right : (uint64_t)right;
+    uint64_t quotient = left < 0 ? 0 - (uint64_t)left : (uint64_t)left, rest = 0;
+    for (int bit = 0; bit < 64; ++bit) {
+        rest = rest << 1 | quotient >> 63;
+        quotient <<= 1;
+        if (rest >= divisor) {
+            rest -= divisor;
+            ++quotient;
+        }
+    }
+    return (int64_t)((left < 0) != (right < 0) ? 0 - quotient : quotient);
+}

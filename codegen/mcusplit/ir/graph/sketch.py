@@ -7,20 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcusplit.ir.graph.model import INT32, DType, Layer, Options, Tensor
+from mcusplit.ir.graph.model import BOOL, INT32, DType, Layer, Options, Tensor
 
 _TABLES = {
     "ADD": "AddOptions",
+    "ARG_MAX": "ArgMaxOptions",
+    "ARG_MIN": "ArgMinOptions",
+    "BATCH_MATMUL": "BatchMatMulOptions",
     "CAST": "CastOptions",
     "CONCATENATION": "ConcatenationOptions",
+    "CUMSUM": "CumsumOptions",
     "DIV": "DivOptions",
     "FULLY_CONNECTED": "FullyConnectedOptions",
     "GATHER": "GatherOptions",
     "GELU": "GeluOptions",
     "LEAKY_RELU": "LeakyReluOptions",
-    "MEAN": "ReducerOptions",
     "MUL": "MulOptions",
-    "REDUCE_ANY": "ReducerOptions",
+    **dict.fromkeys(("MEAN", "SUM"), "ReducerOptions"),
+    **{f"REDUCE_{name}": "ReducerOptions" for name in ("ALL", "ANY", "MAX", "MIN", "PROD")},
     "SPLIT": "SplitOptions",
     "SUB": "SubOptions",
 }
@@ -63,6 +67,30 @@ class Sketch:
         shape = np.broadcast_shapes(*(tensor.shape for tensor in inputs))
         return self.add(operator, inputs, self.like(first, shape), **options)
 
+    def compare(self, operator: str, left: Tensor, right: Tensor | ArrayLike) -> Tensor:
+        right = right if isinstance(right, Tensor) else self.constant(right, left.dtype)
+        shape = np.broadcast_shapes(left.shape, right.shape)
+        return self.add(operator, [left, right], self.tensor(shape, BOOL))
+
+    def select(self, condition: Tensor, chosen: Tensor, other: Tensor) -> Tensor:
+        shape = np.broadcast_shapes(condition.shape, chosen.shape, other.shape)
+        return self.add("SELECT_V2", [condition, chosen, other], self.like(chosen, shape))
+
+    def reduce(self, operator: str, source: Tensor, axes: Sequence[int]) -> Tensor:
+        """The axes stay, with a size of 1."""
+        shape = [1 if axis in axes else size for axis, size in enumerate(source.shape)]
+        inputs = [source, self.constant(sorted(axes))]
+        return self.add(operator, inputs, self.like(source, shape), keep_dims=True)
+
+    def transpose(self, source: Tensor, order: Sequence[int]) -> Tensor:
+        shape, moving = [source.shape[i] for i in order], [i for i in order if source.shape[i] > 1]
+        if source.data is not None:
+            data = np.asarray(source.data.transpose(order), order="C")
+            return replace(source, shape=data.shape, data=data)
+        if moving == sorted(moving):
+            return self.reshape(source, shape)
+        return self.add("TRANSPOSE", [source, self.constant(order)], self.like(source, shape))
+
     def cast(self, source: Tensor, dtype: DType) -> Tensor:
         return self.add("CAST", [source], self.tensor(source.shape, dtype))
 
@@ -77,7 +105,17 @@ class Sketch:
             return replace(source, shape=tuple(shape), data=source.data.reshape(shape))
         return self.rename(source, self.like(source, shape))
 
+    def join(self, parts: Sequence[Tensor], axis: int) -> Tensor:
+        if len(parts) == 1:
+            return parts[0]
+        shape = list(parts[0].shape)
+        shape[axis] = sum(part.shape[axis] for part in parts)
+        return self.add("CONCATENATION", parts, self.like(parts[0], shape), axis=axis)
+
     def part(self, source: Tensor, axis: int, start: int, count: int) -> Tensor:
+        if source.data is not None:
+            data = source.data.take(range(start, start + count), axis)
+            return replace(self.like(source, data.shape), data=data)
         starts, sizes = [0] * len(source.shape), list(source.shape)
         starts[axis], sizes[axis] = start, count
         inputs = [source, self.constant(starts), self.constant(sizes)]

@@ -67,7 +67,7 @@ OPERATORS: dict[str, Operator] = {
     "BATCH_MATMUL": Operator(matmul.batch_matmul),
     "BATCH_TO_SPACE_ND": Operator(padding.batch_to_space, int16=LITERT),
     "BROADCAST_TO": Operator(repeating.broadcast_to, plain=(BOOL, UINT8, *_INTEGERS)),
-    "CAST": Operator(unary.cast),
+    "CAST": Operator(unary.cast, plain=(BOOL, INT32)),
     "CEIL": _REAL_FUNCTION,
     "CONCATENATION": Operator(movement.concatenation),
     "CONV_2D": Operator(convolution.conv_2d),

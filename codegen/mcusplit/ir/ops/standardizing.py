@@ -36,7 +36,8 @@ class Standardize(Operation):
         raise NotImplementedError("The reference runs its layers")
 
     def layers(self, number: int) -> list[Layer]:
-        sketch, source, output = Sketch(self.output.name, number), self.sources[0], self.output
+        source, output = self.sources[0], self.output
+        sketch = Sketch(f"{output.name}/in_{output.dtype}", number)
 
         def in_steps(tensor: Tensor) -> Tensor:
             steps = tensor.quantization and Quantization(
@@ -45,8 +46,7 @@ class Standardize(Operation):
             return sketch.tensor(self.shape, tensor.dtype, quantization=steps)
 
         def mean(tensor: Tensor) -> Tensor:
-            means = sketch.like(tensor, (self.shape[0], 1, self.shape[2], 1))
-            return sketch.add("MEAN", [tensor, sketch.constant([1, 3])], means, keep_dims=True)
+            return sketch.reduce("MEAN", tensor, [1, 3])
 
         x = sketch.rename(source, in_steps(source))
         if source.quantization:

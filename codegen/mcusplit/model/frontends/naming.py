@@ -12,15 +12,20 @@ class LayerNamer:
         self._by_name |= {layer.name: layer for layer in outline.layers if layer.name}
 
     def __call__(self, layer: Layer) -> str:
+        own = self._own(layer)
+        return f"{_own_name(own)!r} (layer {own.number})" if own else repr(_own_name(layer))
+
+    def origin(self, layer: Layer) -> str:
+        own = self._own(layer)
+        return f"{own.operator}, layer {own.number} ({own.name!r})" if own else ""
+
+    def _own(self, layer: Layer) -> Layer | None:
         tensors = [*layer.outputs, *layer.weights]
         found = [own for tensor in tensors for own in self._mentioned(tensor.name)]
         # A fused layer mentions its activation too, and at times a stranger that shares a constant.
         sizes = {tensor.elements for tensor in layer.weights[:1]}
         alike = (own for own in found if any(t.elements in sizes for t in own.weights))
-        own = next(alike, found[0] if found else None)
-        if own is None:
-            return repr(_own_name(layer))
-        return f"{_own_name(own)!r} (layer {own.number})"
+        return next(alike, found[0] if found else None)
 
     def _mentioned(self, text: str) -> Iterator[Layer]:
         for piece in dict.fromkeys([text, *text.split(";")]):

@@ -45,7 +45,10 @@ class Whole:
     def _as_table(self, source: Tensor, output: Tensor) -> list[Layer]:
         """Any runtime can look a value up this way. Our own kernels do it in one step."""
         points = (np.arange(-128, 128, dtype=FLOAT32) - source.zero_point) * source.scale
-        values, sketch = traced(self.region, self.operations, points), Sketch(output.name)
+        values, sketch = (
+            traced(self.region, self.operations, points),
+            Sketch(f"{output.name}/table"),
+        )
         if values is None or not output.quantization:
             return self._in_float(source, output)
         data = to_steps(values, output.quantization, INT8)

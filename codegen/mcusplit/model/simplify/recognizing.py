@@ -1,4 +1,4 @@
-"""Recognises normalisations and GELU in a float graph by what they compute, however they are spelt."""
+"""Recognises normalisations, softmax and GELU in a float graph by what they compute, however spelt."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -20,11 +20,12 @@ _IN_NORMALISATIONS = (
     *("ADD", "DIV", "MEAN", "MUL", "NEG", "RESHAPE", "SQUARE", "SQUARED_DIFFERENCE", "SUB", "SUM"),
     *("EXPAND_DIMS", "SQUEEZE", "TRANSPOSE", *_ROOTS),
 )
+_IN_SOFTMAX = ("DIV", "EXP", "LOG", "REDUCE_MAX", "SUB", "SUM")
+_SOFTMAX_OPTIONS = Options("SoftmaxOptions", {"beta": 1.0})
 _ACTIVATION = "fused_activation_function"
 FITTED_SAMPLES = 6
 # Of the largest value. GELU by tanh differs from the exact form by 5e-4, and stays as it is.
 NORMALISATION_TOLERANCE, GELU_TOLERANCE = 1e-4, 5e-6
-Replacer = Callable[[Region], Sequence[Layer]]
 
 
 def with_known_forms(graph: Graph) -> Graph:
@@ -33,22 +34,22 @@ def with_known_forms(graph: Graph) -> Graph:
     done = {layer for region, _ in standardizations(graph) for layer in region.layers}
     found: dict[Region, Sequence[Layer]] = {}
 
-    def is_part(layer: Layer) -> bool:
-        is_real = layer in operations and layer.outputs[0].dtype == FLOAT32
-        return is_real and layer.operator in _IN_NORMALISATIONS and layer not in done
+    def made_of(operators: Sequence[str]) -> Regions:
+        real = {x for x in operations if x.outputs and x.outputs[0].dtype == FLOAT32} - done
+        return Regions(graph, lambda layer: layer in real and layer.operator in operators)
 
-    def finder(replacer: Callable[[Region, Operations], Sequence[Layer]]) -> Replacer:
-        def find(region: Region) -> Sequence[Layer]:
+    def take(regions: Regions, replacer: Callable[[Region, Operations], Sequence[Layer]]) -> None:
+        def suits(region: Region) -> bool:
             is_free = region.source.dtype == FLOAT32 and done.isdisjoint(region.layers)
             if layers := replacer(region, operations) if is_free else ():
                 found[region] = layers
-                done.update(region.layers)
-            return layers
+            return bool(layers)
 
-        return find
+        done.update([layer for region in regions.largest(suits) for layer in region.layers])
 
-    list(Regions(graph, is_part).largest(finder(_as_normalisation)))
-    list(curves_in(graph, operations).largest(finder(_as_gelu)))
+    take(made_of(_IN_NORMALISATIONS), _as_normalisation)
+    take(made_of(_IN_SOFTMAX), _as_softmax)
+    take(curves_in(graph, operations), _as_gelu)
     if not found:
         return graph
     replacements = {layer: () for region in found for layer in region.layers}
@@ -68,6 +69,21 @@ def _as_gelu(curve: Region, operations: Operations) -> list[Layer]:
         return []
     last = curve.layers[-1]
     return [replace(last, operator="GELU", inputs=(curve.source,), options=Options("GeluOptions"))]
+
+
+def _as_softmax(region: Region, operations: Operations) -> list[Layer]:
+    """Along the last axis."""
+    source, names = region.source, [layer.operator for layer in region.layers]
+    if not {"EXP", "SUM"} <= set(names) or source.shape != region.output.shape or not source.shape:
+        return []
+    name, settings = ("LOG_SOFTMAX", Options()) if "LOG" in names else ("SOFTMAX", _SOFTMAX_OPTIONS)
+    whole = replace(region.layers[-1], operator=name, inputs=(source,), options=settings)
+    sample = np.random.default_rng(0).normal(0, 2, source.shape).astype(FLOAT32)
+    own, right = (
+        run_in_order(steps, {source: sample})[region.output]
+        for steps in ({x: operations[x] for x in region.layers}, {whole: interpret(whole)})
+    )
+    return [whole] if np.allclose(own, right, 1e-4, 1e-6) else []
 
 
 def _as_normalisation(region: Region, operations: Operations) -> list[Layer]:

@@ -1,7 +1,9 @@
 """Brings a Keras model's groups into the graph, through TensorFlow's converter."""
 
+import contextlib
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,8 +11,10 @@ import numpy as np
 import tensorflow as tf
 
 from mcusplit.base.errors import UnsupportedError
+from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Graph, Layer, Tensor, regroup
 from mcusplit.ir.graph.cuts import spanning_states
+from mcusplit.ir.ops.registry import interpret_each
 from mcusplit.model.frontends.keras import recurrent
 from mcusplit.model.frontends.keras.loading import (
     calling_keras,
@@ -21,6 +25,7 @@ from mcusplit.model.frontends.keras.outline import LayerCall, Outline, predictin
 from mcusplit.model.frontends.keras.quiet import quietly
 from mcusplit.model.frontends.keras.rewrites import for_boards
 from mcusplit.model.frontends.model import Model, model_of
+from mcusplit.model.frontends.naming import LayerNamer
 from mcusplit.model.frontends.source import Lowered
 from mcusplit.model.frontends.tflite.reader import read_signature
 from mcusplit.model.simplify.joining import join, rename, rewire
@@ -41,11 +46,12 @@ def lower(model: Any, outline: Outline, groups: Sequence[Graph]) -> Lowered:
         model, outline, [piece for piece in pieces if piece.layers[0] not in lstms]
     )
     members: list[list[Layer]] = [[] for _ in groups]
+    namer = LayerNamer(outline.graph)
     for (id, _), piece in zip(runs, pieces, strict=True):
         if lstm := lstms.get(piece.layers[0]):
             members[id] += recurrent.lstm_layers(outline.calls[lstm], *piece.inputs, *piece.outputs)
         else:
-            members[id] += converted[piece]
+            members[id] += (replace(x, origin=namer.origin(x)) for x in converted[piece])
     graph, group_of = join(outline.graph, members)
     return Lowered(Model(graph, graph), group_of, keeps_state=is_stateful)
 
@@ -85,19 +91,25 @@ def _convert(model: Any, outline: Outline, pieces: Sequence[Graph]) -> dict[Grap
         for i, t in enumerate(p.inputs)
     } | {"ballast": tf.TensorSpec([1], tf.float32, "ballast")}
     advice = "Replace the layer that needs it; docs/operators.md lists what runs."
-    with (
-        quietly(),
-        recurrent.unrolled(model),
-        calling_keras(f"convert {outline.graph.name}", advice, UnsupportedError),
-    ):
-        recurrent.reset_states(model)
-        function, holder = (
-            tf.function(all_pieces, autograph=False).get_concrete_function(**specs),
-            tf.Module(),
-        )
-        holder.used = list(function.variables)
-        content = tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
-    graph = for_boards(model_of(content, Path(outline.graph.name)).graph)
+
+    def converted(*, unrolls: bool) -> tuple[bytes, Graph]:
+        with (
+            quietly(),
+            recurrent.as_plain_loops(model, unrolls=unrolls),
+            calling_keras(f"convert {outline.graph.name}", advice, UnsupportedError),
+        ):
+            recurrent.reset_states(model)
+            function, holder = (
+                tf.function(all_pieces, autograph=False).get_concrete_function(**specs),
+                tf.Module(),
+            )
+            holder.used = list(function.variables)
+            content = tf.lite.TFLiteConverter.from_concrete_functions([function], holder).convert()
+        return content, for_boards(model_of(content, Path(outline.graph.name)).graph)
+
+    content, graph = (
+        _with_sound_loops(converted) if recurrent.has_loops(model) else converted(unrolls=False)
+    )
     if graph.subgraphs:
         raise UnsupportedError(f"{outline.graph.name} has a loop or a condition in it. {advice}")
     named = {tensor.name: tensor for tensor in graph.tensors()}
@@ -113,6 +125,18 @@ def _convert(model: Any, outline: Outline, pieces: Sequence[Graph]) -> dict[Grap
         )
         for piece in pieces
     }
+
+
+def _with_sound_loops(converted: Callable[..., tuple[bytes, Graph]]) -> tuple[bytes, Graph]:
+    with contextlib.suppress(UnsupportedError):
+        content, graph = converted(unrolls=False)
+        if not graph.subgraphs and not any(layer.bodies for layer in interpret_each(graph)[1]):
+            return content, graph
+    result = converted(unrolls=True)
+    notice(
+        "Its recurrent layers do not convert as loops, so their code grows with the number of steps."
+    )
+    return result
 
 
 def _for_conversion(call: LayerCall) -> Any:

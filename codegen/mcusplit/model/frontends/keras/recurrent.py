@@ -1,4 +1,4 @@
-"""Recurrent layers without WHILE: a plain LSTM becomes TFLite's operator, and the rest are unrolled."""
+"""Recurrent layers: a plain LSTM becomes TFLite's operator, and the rest become loops."""
 
 import contextlib
 from collections.abc import Iterator
@@ -6,14 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, INT32, Array, Layer, Options, Tensor
+from mcusplit.ir.graph import FLOAT32, Layer, Tensor
+from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.model.frontends.keras.outline import LayerCall
-
-_TANH = 4
+from mcusplit.model.frontends.lstm import add_lstm
+from mcusplit.model.simplify.joining import rewire
 
 
 def _recurrent_layers(model: Any) -> list[Any]:
     return [layer for layer in model._flatten_layers() if hasattr(layer, "unroll")]
+
+
+def has_loops(model: Any) -> bool:
+    return bool(_recurrent_layers(model))
 
 
 def is_stateful(model: Any) -> bool:
@@ -27,9 +32,9 @@ def reset_states(model: Any) -> None:
 
 
 @contextlib.contextmanager
-def unrolled(model: Any) -> Iterator[None]:
-    # Keras 2 decides when a layer is made whether it takes a path that ignores `unroll`.
-    wanted = {"unroll": True, "_could_use_gpu_kernel": False}
+def as_plain_loops(model: Any, *, unrolls: bool) -> Iterator[None]:
+    # Keras 2 decides when a layer is made whether it takes a path that the converter fuses.
+    wanted = {"unroll": unrolls, "_could_use_gpu_kernel": False}
     earlier = [
         (x, name, getattr(x, name))
         for x in _recurrent_layers(model)
@@ -60,40 +65,9 @@ def is_plain_lstm(call: LayerCall) -> bool:
 
 
 def lstm_layers(call: LayerCall, source: Tensor, output: Tensor) -> list[Layer]:
-    def constant(role: str, values: Array) -> Tensor:
-        return Tensor(
-            f"{output.name}/{role}", values.shape, values.dtype, data=np.ascontiguousarray(values)
-        )
-
-    (batches, steps, _), units = source.shape, output.shape[-1]
+    sketch, units = Sketch(output.name), output.shape[-1]
     fresh, recalled, bias = [*call.operation.get_weights(), np.zeros(4 * units, FLOAT32)][:3]
-    # Keras and TFLite both order the gates input, forget, cell, output.
-    weights = [
-        constant("weights", gate.T)
-        for matrix in (fresh, recalled)
-        for gate in np.split(matrix, 4, 1)
-    ]
-    biases = [constant("bias", gate) for gate in np.split(bias, 4)]
-    states = [
-        Tensor(f"{output.name}/{role}", (batches, units), FLOAT32, is_state=True)
-        for role in ("hidden", "cell")
-    ]
-    inputs = (source, *weights, *[None] * 3, *biases, None, None, *states, *[None] * 4)
-    options = Options("UnidirectionalSequenceLSTMOptions", {"fused_activation_function": _TANH})
-    if len(output.shape) == 3:
-        return [Layer(0, "UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, (output,), options)]
-    sequence = Tensor(f"{output.name}/sequence", (batches, steps, units), FLOAT32)
-    bounds = (
-        constant("bounds", np.array(each, INT32))
-        for each in ((0, steps - 1, 0), sequence.shape, (1, 1, 1))
-    )
-    return [
-        Layer(0, "UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, (sequence,), options),
-        Layer(
-            0,
-            "STRIDED_SLICE",
-            (sequence, *bounds),
-            (output,),
-            Options("StridedSliceOptions", {"shrink_axis_mask": 2}),
-        ),
-    ]
+    result = add_lstm(sketch, source, fresh.T, recalled.T, bias)
+    if len(output.shape) == 2:
+        result = sketch.reshape(sketch.part(result, 1, source.shape[1] - 1, 1), output.shape)
+    return [rewire(layer, {result: output}) for layer in sketch.layers]

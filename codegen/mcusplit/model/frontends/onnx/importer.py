@@ -1,7 +1,6 @@
 """What converters build layers with. It keeps images channels-last without transposing them."""
 
-import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,9 +8,11 @@ import numpy as np
 import onnx
 
 from mcusplit.ir.graph import (
+    BOOL,
     FLOAT32,
     INT8,
     INT32,
+    INT64,
     UINT8,
     Array,
     DType,
@@ -20,6 +21,7 @@ from mcusplit.ir.graph import (
     Quantization,
     Tensor,
 )
+from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.ir.ops.base import require
 from mcusplit.model.frontends.onnx import protos
 
@@ -85,7 +87,10 @@ Converter = Callable[["Importer", Node], Value | list[Value | None]]
 
 
 class Importer:
-    def __init__(self, nodes: Sequence[Node], trace: Mapping[str, Array], opset: int) -> None:
+    def __init__(
+        self, nodes: Sequence[Node], outputs: Iterable[str], trace: Mapping[str, Array], opset: int
+    ) -> None:
+        self._read = {*outputs, *(name for node in nodes for name in node.reads)}
         self.opset, self.trace = opset, trace
         self._writers = {name: node for node in nodes for name in node.outputs}
         self.values: dict[str, Value] = {}
@@ -95,6 +100,19 @@ class Importer:
 
     def is_constant(self, name: str) -> bool:
         return name not in self.values
+
+    def is_read(self, name: str) -> bool:
+        return name in self._read
+
+    def operator_before(self, node: Node) -> str | None:
+        writer = self._writers.get(node.inputs[0])
+        return writer.operator if writer else None
+
+    def sketch(self) -> Sketch:
+        """Its layers join the importer's."""
+        sketch = Sketch(self.stem)
+        sketch.layers = self.layers
+        return sketch
 
     def array(self, node: Node, index: int, role: str, default: Any = None) -> Any:
         """A constant input; older operator sets have it as a setting called `role`."""
@@ -144,17 +162,20 @@ class Importer:
     def raw(self, name: str) -> Value:
         """For operators that treat all values alike, whatever their order."""
         require(name in self.values, "takes a constant where an image or vector is expected")
-        return self.values[name]
+        value = self.values[name]
+        if value.tensor.dtype == UINT8 and self.trace[name].dtype == BOOL:  # As inputs are held.
+            return replace(value, tensor=self.sketch().cast(value.tensor, BOOL))
+        return value
 
     def value(self, name: str, axes: Axes | None = None) -> Value:
         """The tensor with its columns in order, and its axes in the given order or any."""
         if self.is_constant(name):
             values = self.trace[name]
-            require(values.dtype == FLOAT32, f"computes with {values.dtype}")
+            require(values.dtype in (FLOAT32, INT32, INT64, BOOL), f"computes with {values.dtype}")
             axes = in_order(values.ndim) if axes is None else axes
             values = values.reshape((1,) * (len(axes) - values.ndim) + values.shape).transpose(axes)
-            return Value(self.constant(values, FLOAT32), axes)
-        value = self.values[name]
+            return Value(self.constant(values, values.dtype), axes)
+        value = self.raw(name)
         tensor = value.tensor
         if value.columns is not None:
             places = self.constant(np.argsort(value.columns))
@@ -166,10 +187,19 @@ class Importer:
             tensor = self.reshape(tensor, (1,) * extra + tensor.shape)
             value = Value(tensor, in_order(extra) + tuple(axis + extra for axis in value.axes))
         order = [value.axes.index(axis) for axis in axes]
-        shape, moving = [tensor.shape[i] for i in order], [i for i in order if tensor.shape[i] > 1]
-        if moving == sorted(moving):
-            return Value(self.reshape(tensor, shape), axes)
-        return Value(self.emit("TRANSPOSE", [tensor, self.constant(order)], shape), axes)
+        return Value(self.sketch().transpose(tensor, order), axes)
+
+    def ordered(self, name: str) -> Tensor:
+        """With its axes as ONNX has them."""
+        return self.value(name, in_order(self.trace[name].ndim)).tensor
+
+    def in_one_layout(self, node: Node) -> list[Value]:
+        """All the inputs, in the layout of the largest that is not a constant."""
+        rank = len(self.output_shape(node))
+        variables = [self.values[name] for name in node.inputs if not self.is_constant(name)]
+        largest = max(variables, key=lambda value: (len(value.axes), value.tensor.elements))
+        axes = largest.axes if len(largest.axes) == rank else in_order(rank)
+        return [self.value(name, axes) for name in node.inputs]
 
     def emit(
         self,
@@ -201,14 +231,7 @@ class Importer:
         return output
 
     def reshape(self, tensor: Tensor, shape: Sequence[int]) -> Tensor:
-        assert math.prod(shape) == tensor.elements
-        if tensor.data is not None:
-            return replace(tensor, shape=tuple(shape), data=tensor.data.reshape(shape))
-        return (
-            tensor
-            if tuple(shape) == tensor.shape
-            else self.emit("RESHAPE", [tensor, self.constant(shape)], shape)
-        )
+        return self.sketch().reshape(tensor, shape)
 
     def output_shape(self, node: Node, axes: Axes | None = None, index: int = 0) -> tuple[int, ...]:
         shape = self.trace[node.outputs[index]].shape

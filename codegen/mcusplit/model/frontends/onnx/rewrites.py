@@ -1,15 +1,13 @@
-"""Brings a model into the form that is imported: without functions, and with floats of 32 bits."""
+"""Gives a model floats of 32 bits throughout."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import onnx.inliner
 from onnx import TensorProto
 from onnx.numpy_helper import from_array, to_array
 
 from mcusplit.ir.graph import FLOAT32
-from mcusplit.model.frontends.library_errors import explained
 from mcusplit.model.frontends.onnx.protos import all_nodes, copy_of, nested_graphs
 
 _OTHER_FLOATS = {
@@ -18,21 +16,6 @@ _OTHER_FLOATS = {
     TensorProto.FLOAT16: "float16",
 }
 _TYPE_SETTINGS = ("dtype", "output_dtype", "precision", "to")
-
-
-def without_functions(model: Any) -> tuple[Any, list[int]]:
-    """Also, for each node, the number of the model's own node that it stands for."""
-    if not model.functions:
-        return model, list(range(len(model.graph.node)))
-    with explained("expand the model's functions", "Export it without functions."):
-        inlined = onnx.inliner.inline_local_functions(model)
-    writers = {name: i for i, node in enumerate(model.graph.node) for name in node.output if name}
-    # A call is replaced where it stands, and its outputs keep their names.
-    numbers, number = [], len(model.graph.node) - 1
-    for node in reversed(inlined.graph.node):
-        number = next((writers[name] for name in node.output if name in writers), number)
-        numbers.append(number)
-    return inlined, numbers[::-1]
 
 
 @dataclass(frozen=True)

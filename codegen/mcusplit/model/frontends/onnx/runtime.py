@@ -92,6 +92,7 @@ class OnnxRuntime:
 
     def _open(self, model: Any) -> Any:
         _state_older_versions(model)
+        _state_dilated_padding(model)
         return _session(model, self._providers)
 
     def _problem(
@@ -215,3 +216,17 @@ def _state_older_versions(model: Any) -> None:
                 each.version = _newest_opset()
     if not _loads(13, model.ir_version):
         model.ir_version = next(n for n in range(onnx.IR_VERSION, 0, -1) if _loads(13, n))
+
+
+def _state_dilated_padding(model: Any) -> None:
+    """onnxruntime refuses what PyTorch writes for padding="same" with dilation, but not its pads."""
+    for node in (node for node in protos.all_nodes(model) if node.op_type == "Conv"):
+        stated = {each.name: each for each in node.attribute}
+        if not {"auto_pad", "dilations", "kernel_shape"} <= stated.keys():
+            continue
+        mode, strides = stated["auto_pad"].s, stated["strides"].ints if "strides" in stated else []
+        if mode.startswith(b"SAME") and max(strides, default=1) == 1:
+            totals = (np.array(stated["kernel_shape"].ints) - 1) * stated["dilations"].ints
+            before = (totals + (mode == b"SAME_LOWER")) // 2
+            pads = helper.make_attribute("pads", [*before.tolist(), *(totals - before).tolist()])
+            stated["auto_pad"].CopyFrom(pads)

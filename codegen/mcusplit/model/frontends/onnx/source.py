@@ -17,10 +17,11 @@ from mcusplit.model.frontends.library_errors import explained
 from mcusplit.model.frontends.model import Model
 from mcusplit.model.frontends.onnx import protos
 from mcusplit.model.frontends.onnx.importer import Node
+from mcusplit.model.frontends.onnx.inlining import inlined
 from mcusplit.model.frontends.onnx.loading import read_model
 from mcusplit.model.frontends.onnx.protos import dtype_of, reads, sizes_of
 from mcusplit.model.frontends.onnx.quantized_nodes import in_qdq_form
-from mcusplit.model.frontends.onnx.rewrites import in_float32, without_functions
+from mcusplit.model.frontends.onnx.rewrites import in_float32
 from mcusplit.model.frontends.onnx.runtime import OnnxRuntime, Trace
 from mcusplit.model.frontends.onnx.walk import NodeWalk
 from mcusplit.model.frontends.source import Loading, Lowered, Retyping, Runner, Source
@@ -261,7 +262,7 @@ class OnnxSource(Source):
         return paths
 
     def lower(self, groups: Sequence[Graph]) -> Lowered:
-        plain, numbers = without_functions(self._model)
+        plain, numbers = inlined(self._model, self._trace_of)
         single = in_float32(plain)
         model = single.model
         nodes = [
@@ -282,7 +283,7 @@ class OnnxSource(Source):
         retyping = None
         if single.replaced:
             retyping = Retyping(single.replaced, self._runtime.runner(model, numbers))
-        return Lowered(Model(graph, graph), group_of, axes, retyping=retyping)
+        return Lowered(Model(graph, graph), group_of, axes, keeps_state=False, retyping=retyping)
 
 
 def _constant(name: str, values: Array) -> Tensor:

@@ -1,7 +1,7 @@
 """ONNX operators on images. One-dimensional ones become images of a single row."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,7 +27,6 @@ class _Geometry:
     def of(importer: Importer, node: Node, kernel: Sequence[int]) -> "_Geometry":
         count, mode = len(kernel), node.settings.get("auto_pad", "NOTSET")
         require(count in (1, 2), "works on three spatial axes")
-        require(mode != "SAME_LOWER", "uses SAME_LOWER padding")
         axes = channels_last(count + 2)
 
         def two(values: Sequence[int], filler: int) -> list[int]:
@@ -37,7 +36,7 @@ class _Geometry:
             return (shape[0], *two(shape[1:-1], 1), shape[-1])
 
         source = importer.value(node.inputs[0], axes).tensor
-        return _Geometry(
+        found = _Geometry(
             importer.reshape(source, as_image(source.shape)),
             as_image(importer.output_shape(node, axes)),
             two(kernel, 1),
@@ -45,6 +44,9 @@ class _Geometry:
             two(node.settings.get("dilations", [1, 1]), 1),
             None if mode == "SAME_UPPER" else two(node.settings.get("pads", [0, 0]), 0),
         )
+        if mode != "SAME_LOWER":
+            return found
+        return replace(found, leading=[-(-max(found._overhang(axis), 0) // 2) for axis in (0, 1)])
 
     def _overhang(self, axis: int) -> int:
         """How far the windows reach beyond the image, on both sides together."""
@@ -128,7 +130,10 @@ def conv_transpose(importer: Importer, node: Node) -> Value:
         and shape.dilations == [1, 1]
         and "output_shape" not in node.settings
     )
-    require(is_plain and shape.leading is not None, "has groups, dilation or automatic padding")
+    require(
+        is_plain and "SAME" not in node.settings.get("auto_pad", ""),
+        "has groups, dilation or automatic padding",
+    )
     assert shape.leading is not None
     weights = weights.reshape(*weights.shape[:2], *shape.kernel).transpose(1, 2, 3, 0)
     filters = importer.constant(weights, FLOAT32, importer.trained(node.inputs[1], 1, 0))
@@ -156,7 +161,7 @@ def pool(importer: Importer, node: Node) -> Value:
     if node.operator == "MaxPool":
         operator, image = "MAX_POOL_2D", shape.padded(importer, borders, -np.inf)
     elif node.settings.get("count_include_pad") and (
-        shape.leading is None
+        "SAME" in node.settings.get("auto_pad", "")
         or any(node.settings.get("pads", ()))
         or (any(map(any, shape.borders())) and not node.settings.get("ceil_mode"))
     ):

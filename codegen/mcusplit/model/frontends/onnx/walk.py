@@ -7,6 +7,7 @@ import numpy as np
 
 from mcusplit.base.errors import UnsupportedError
 from mcusplit.ir.graph import (
+    BOOL,
     FLOAT32,
     INT16,
     INT32,
@@ -19,6 +20,8 @@ from mcusplit.ir.graph import (
 )
 from mcusplit.ir.ops import interpret
 from mcusplit.ir.ops.base import STORAGE_TYPES, Unsupported, require
+from mcusplit.model.frontends.onnx import movement
+from mcusplit.model.frontends.onnx.arithmetic import ON_PLAIN_NUMBERS
 from mcusplit.model.frontends.onnx.importer import (
     Axes,
     Importer,
@@ -29,28 +32,22 @@ from mcusplit.model.frontends.onnx.importer import (
 )
 from mcusplit.model.frontends.onnx.operators import CONVERTERS
 from mcusplit.model.frontends.onnx.protos import type_name
+from mcusplit.model.frontends.onnx.reductions import REDUCING
 from mcusplit.model.frontends.onnx.runtime import Trace
 from mcusplit.model.simplify.fusion import fuse
 from mcusplit.model.simplify.joining import join, rename
 
-_BOOL = np.dtype(bool)
 _SPATIAL = (
-    "AveragePool",
-    "Conv",
-    "ConvTranspose",
-    "GlobalAveragePool",
-    "GlobalMaxPool",
-    "MaxPool",
-    "Resize",
+    *("AveragePool", "Conv", "ConvTranspose", "DepthToSpace", "GlobalAveragePool", "GlobalMaxPool"),
+    *("GroupNormalization", "InstanceNormalization", "MaxPool", "Resize", "SpaceToDepth"),
 )
-_RESHAPING = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
-_REARRANGING = (*_RESHAPING, "Gemm", "MatMul")
-_REDUCING = ("ReduceMax", "ReduceMean", "ReduceSum")
-_TAKE_SIZES = (*_RESHAPING, *_REDUCING, "Pad", "Resize", "Slice", "Split")
-# Beyond float32: operators for any type, for what QuantizeLinear wrote, and for TFLM's integers.
-_MOVING = (*_RESHAPING, "Cast", "Concat", "Gather", "Identity", "Pad", "Resize", "Slice", "Split")
-_COMPARING = ("GlobalMaxPool", "Max", "MaxPool", "Min", "ReduceMax")
-_ON_INTEGERS = ("Add", "Max", "Min", "Mul", "Sub")
+_RESHAPING = (*movement.RESHAPING, "Transpose")
+_REARRANGING = (*_RESHAPING, "Einsum", "Gemm", "GRU", "LSTM", "MatMul", "RNN")
+_TAKE_SIZES = (*_RESHAPING, *REDUCING, "Expand", "Pad", "Resize", "Slice", "Split", "Tile")
+# Beyond float32: operators for any type, for what QuantizeLinear wrote, and for plain numbers.
+_MOVING = (*movement.CONVERTERS.keys() - {"Dropout", "Trilu"}, "Cast", "CastLike", "Resize")
+_COMPARING = ("GlobalMaxPool", "Max", "MaxPool", "Min", "ReduceMax", "ReduceMin")
+_ON_PLAIN_NUMBERS = (*ON_PLAIN_NUMBERS, "CumSum", "Trilu")
 
 
 class _NodeLayer(Layer):
@@ -74,7 +71,7 @@ class NodeWalk:
         """`containers` says, by name, what the inputs are that are no plain tensors."""
         self._outline, self._nodes, self._trace = outline, nodes, trace
         self._containers, self._overflowing = containers, overflowing
-        self._importer = Importer(nodes, trace.values, opset)
+        self._importer = Importer(nodes, (t.name for t in outline.outputs), trace.values, opset)
         self._values = self._importer.values
         self._outputs: dict[str, Value] = {}
         self._problems: list[str] = []
@@ -115,16 +112,14 @@ class NodeWalk:
         name, dtype = tensor.name, self._trace.values[tensor.name].dtype
         if name in self._containers:
             fault = f"is {self._containers[name]}, and firmware takes only plain tensors"
-        elif dtype not in (*STORAGE_TYPES, _BOOL):
+        elif dtype not in STORAGE_TYPES:
             fault = f"holds {type_name(dtype)}, which firmware has no type for"
         elif not tensor.elements:
             fault = f"has the shape {tensor.shape}, which holds no values"
         else:
             axes = (channels_last if self._is_image(tensor) else in_order)(len(tensor.shape))
             shape = tuple(tensor.shape[axis] for axis in axes)
-            self._values[name] = Value(
-                Tensor(name, shape, UINT8 if dtype == _BOOL else dtype), axes
-            )
+            self._values[name] = Value(Tensor(name, shape, UINT8 if dtype == BOOL else dtype), axes)
             return
         self._problems.append(f"input {name!r} {fault}")
         self._lost.add(name)
@@ -152,8 +147,7 @@ class NodeWalk:
             own = self._outputs[name].tensor
             if own.quantization and own.dtype == INT16:
                 return "is quantised to 16 bits; end the model with a DequantizeLinear"
-            is_bool = self._trace.values[name].dtype == _BOOL
-            return "holds bool, which firmware takes but does not return" if is_bool else None
+            return None
         if name in self._values:
             return "is an input as it stands, so there is nothing to compute"
         is_empty = getattr(self._trace.values.get(name), "size", 1) == 0
@@ -187,7 +181,8 @@ class NodeWalk:
         return self._importer.add("QUANTIZE", [tensor], output)
 
     def _import_node(self, place: int, node: Node) -> None:
-        variables = [name for name in node.reads if name in self._values or name in self._lost]
+        data = node.reads[:1] if node.operator == "CastLike" else node.reads
+        variables = [name for name in data if name in self._values or name in self._lost]
         if node.operator in ("Shape", "Size") or not (variables or node.is_random):
             return  # Its values are in the trace.
         try:
@@ -239,7 +234,8 @@ class NodeWalk:
             keeps_zero = node.operator == "Relu" and not tensor.zero_point
             is_imported = keeps_zero or node.operator in _COMPARING
         else:
-            is_imported = dtype in (INT32, INT64) and node.operator in _ON_INTEGERS
+            is_imported = dtype in (BOOL, INT32, INT64) and node.operator in _ON_PLAIN_NUMBERS
+            is_imported |= dtype == BOOL and node.operator in ("ReduceMax", "ReduceMin")
         require(
             is_imported or node.operator in (*_MOVING, "DequantizeLinear"),
             f"computes with {type_name(dtype)}, and is imported only for floats",
@@ -251,10 +247,8 @@ class NodeWalk:
         importer.stem = node.outputs[0]
         results = CONVERTERS[node.operator](importer, node)
         for place, layer in enumerate(importer.layers[start:], start):
-            is_for_tflm = node.operator in _ON_INTEGERS and layer.outputs[0].dtype in (INT32, INT64)
-            if is_for_tflm or (layer.operator == "GATHER" and layer.inputs[1] in layer.activations):
+            if layer.operator == "GATHER" and layer.inputs[1] in layer.activations:
                 importer.layers[place] = _NodeLayer(**{**vars(layer), "name": node.label})
-            if not is_for_tflm:
-                interpret(layer)
+            interpret(layer)
         values = results if isinstance(results, list) else [results]
         self._values.update({n: v for n, v in zip(node.outputs, values, strict=False) if n and v})

@@ -55,9 +55,7 @@ def as_while(loop: Layer) -> list[Layer]:
         row = inner.reshape(part, (1, part.elements))
         if steps > 1:
             kept = inner.part(whole, 0, 0 if is_backwards else 1, steps - 1)
-            row = inner.add(
-                "CONCATENATION", [row, kept] if is_backwards else [kept, row], inner.like(whole)
-            )
+            row = inner.join([row, kept] if is_backwards else [kept, row], 0)
         outputs.append(row)
 
     tested = [test.like(tensor) for tensor in starts]
