@@ -8,6 +8,7 @@ import numpy as np
 from mcusplit.ir.graph import BOOL, FLOAT32, INT32, Graph
 from mcusplit.ir.ops.standardizing import Standardize
 from support.builder import reach
+from support.random_layers.logic import truth_partner
 from support.random_layers.registry import generates
 
 
@@ -91,3 +92,28 @@ def curve(net, x, _):
         gate = net.layer("ABS", [x], net.activation(x.shape, reach(x)))
         gate = net.add(gate, net.random_constant((), x))
         net.layer("MUL", [x, gate], net.activation(x.shape, reach(x) * reach(gate)), "MulOptions")
+
+
+@generates("ATTENTION", ranks=[1, 2, 3, 4])
+def attention(net, x, _):
+    """On inputs of its own, as its scores must outgrow them. Masks broadcast in each way."""
+    heads, (count, length), depth = net.pick((), (1, 2), (2, 1)), net.pick((16, 10), (11, 12)), 2
+    queries, values = net.input(*heads, count, depth), net.input(*heads, length, depth)
+    is_turned, shape = net.pick(False, True), (*heads, count, length)
+    keys = net.input(*heads, *((length, depth) if is_turned else (depth, length)))
+    scores = net.activation(shape, 2)
+    net.layer("BATCH_MATMUL", [queries, keys], scores, "BatchMatMulOptions", adj_y=is_turned)
+    mask_shape = net.pick(shape, shape[-2:], (*heads, 1, length), (length,), ())
+    if net.pick(True, False):
+        scores = net.add(
+            scores, net.random_constant(mask_shape) if net.pick(0, 1) else net.input(*mask_shape)
+        )
+    else:
+        low = net.random_constant((), scores)
+        scores = net.layer(
+            "SELECT_V2", [truth_partner(net, mask_shape), scores, low], net.like(scores, shape)
+        )
+    weights = net.softmax(scores)
+    net.layer(
+        "BATCH_MATMUL", [weights, values], net.activation(queries.shape), "BatchMatMulOptions"
+    )

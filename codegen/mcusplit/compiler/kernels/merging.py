@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mcusplit.compiler.kernels.attention import attentions
 from mcusplit.ir.graph import BOOL, INT8, INT16, Graph, Layer, Tensor
 from mcusplit.ir.graph.regions import Region
 from mcusplit.ir.ops import Operation
@@ -32,8 +33,9 @@ def find_merges(graph: Graph, operations: Operations) -> dict[Layer, Merge]:
     sole_writers = {t: x for x in graph.layers for t in x.outputs if readers[t] == 1}
     padded = ((x, _padded_convolution(x, operations, sole_writers)) for x in graph.layers)
     whole = ((x.layers[-1], Merge(x.layers[:-1], own)) for x, own in standardizations(graph))
+    looped = ((x[-1], Merge(tuple(x[:-1]), own)) for x, own in attentions(graph, operations))
     merges, taken = {}, set[Layer]()
-    for last, merge in (*whole, *_tables(graph, operations), *padded):
+    for last, merge in (*whole, *looped, *_tables(graph, operations), *padded):
         if merge and taken.isdisjoint([*merge.replaced, last]):
             taken.update([*merge.replaced, last])
             merges[last] = merge

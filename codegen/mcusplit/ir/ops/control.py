@@ -137,7 +137,7 @@ class Loop(Nested):
 
     def copies(self) -> Iterator[tuple[Tensor, Tensor]]:
         yield from super().copies()
-        yield from zip(self.sources[: self.states], self.outputs, strict=False)
+        yield from zip(self.bodies[0].graph.inputs[: self.states], self.outputs, strict=False)
 
     def _outputs(self, *values: Array, estimates: bool) -> Sequence[Array]:
         steps = [body.results(found) for body, found in self.passes(*values, estimates=estimates)]
@@ -189,6 +189,8 @@ def loop(layer: Layer, interpret: Interpreter) -> Loop:
     _require_alike(sources, body.graph.inputs, counts)
     _require_alike(outputs, body.graph.outputs, [1] * states + [steps] * len(outputs))
     _require_alike(sources[:states], outputs[:states], counts)
+    for pair in zip(body.graph.inputs[:states], body.graph.outputs, strict=False):
+        require(len({(t.scale, t.zero_point) for t in pair}) == 1, "changes the scale of a state")
     return Loop(sources, outputs, (body,), steps, states, sequences, option(layer, "backwards"))
 
 

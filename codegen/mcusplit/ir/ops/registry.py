@@ -1,6 +1,6 @@
 """The table of supported operators."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
@@ -259,8 +259,22 @@ def describe_unsupported(graph: Graph, problems: Mapping[Layer, str]) -> str:
     return "\n".join(
         [
             f"{graph.name} has layers that mcusplit cannot run:",
-            *(f"  {layer.label} {problem}" for layer, problem in problems.items()),
+            *(f"  {line}" for line in _by_origin(problems)),
             "Replace them in the source model and convert it again as int8 or float32 "
             "(docs/operators.md lists what runs), or cut them off with `mcusplit split`.",
         ]
     )
+
+
+def _by_origin(problems: Mapping[Layer, str]) -> Iterator[str]:
+    """One line for each of the user's own layers, with the first fault of each operator in it."""
+    found: dict[str | Layer, dict[str, str]] = {}
+    for layer, problem in problems.items():
+        found.setdefault(layer.origin or layer, {}).setdefault(layer.operator, problem)
+    for origin, faults in found.items():
+        (operator, problem), *others = faults.items()
+        if isinstance(origin, Layer):
+            yield f"{origin.label} {problem}"
+        else:
+            more = f" (nor can {', '.join(name for name, _ in others)} run)" if others else ""
+            yield f"{origin}: its {operator} {problem}{more}"

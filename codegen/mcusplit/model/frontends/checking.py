@@ -1,13 +1,15 @@
 """Runs a converted graph against its source, so that a wrong import goes no further."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 
 from mcusplit.base.errors import ConversionError, InputError, UnsupportedError
 from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Array, Graph, Tensor
-from mcusplit.ir.ops import Reference
+from mcusplit.ir.ops import Reference, interpret_all
+from mcusplit.ir.ops.running import OutOfDomainError, value_of
 from mcusplit.model.frontends.source import Retyping, Source
 from mcusplit.model.samples import SampleFormat, seeded_samples
 from mcusplit.model.samples.seeded import plain_samples
@@ -25,9 +27,20 @@ def check_import(
             f"{graph.name} has {' and '.join(retyping.types)} values, which become float32, in its "
             "inputs and outputs too. They mean the same, with about 7 digits."
         )
-    sample, results = _run_once(source, graph)
-    if results is None:
-        return  # `split` can write layers that nothing runs; for firmware they are refused later.
+    for sample, results in _runs(source, graph):
+        # `split` can write layers that nothing runs; for firmware they are refused later.
+        if results is not None:
+            _compare(source, graph, format, retyping, sample, results)
+
+
+def _compare(
+    source: Source,
+    graph: Graph,
+    format: SampleFormat,
+    retyping: Retyping | None,
+    sample: Mapping[Tensor, Array],
+    results: list[Array],
+) -> None:
     fed = {t.name: format.in_source_layout(t.name, sample[t][None])[0] for t in graph.inputs}
     ours = [
         (original.name, format.in_source_layout(tensor.name, values[None])[0])
@@ -63,13 +76,16 @@ def check_import(
         )
 
 
-def _run_once(source: Source, graph: Graph) -> tuple[Mapping[Tensor, Array], list[Array] | None]:
-    """A sample, and the converted graph's outputs for it if anything here can run that."""
+def _runs(
+    source: Source, graph: Graph
+) -> Iterator[tuple[Mapping[Tensor, Array], list[Array] | None]]:
+    """Samples, each with the converted graph's outputs if anything here can run that."""
     try:
-        reference = Reference(graph, estimates=True)
+        interpret_all(graph)
     except UnsupportedError:
         (sample,) = plain_samples(graph, 1)
-        return sample, source.run_converted(graph, sample)
+        yield sample, source.run_converted(graph, sample)
+        return
     try:
         (sample,) = seeded_samples(graph, 1)
     except InputError:
@@ -78,8 +94,22 @@ def _run_once(source: Source, graph: Graph) -> tuple[Mapping[Tensor, Array], lis
             "the original only where that gives numbers."
         )
         (sample,) = plain_samples(graph, 1)
-    values = reference.run(sample)
-    return sample, [values[t] if t.data is None else t.data for t in graph.outputs]
+    for each in (sample, *_padded(graph, sample)):
+        with contextlib.suppress(*[OutOfDomainError] * (each is not sample)):
+            values = Reference(graph, estimates=True).run(each)
+            yield each, [value_of(tensor, values) for tensor in graph.outputs]
+
+
+def _padded(graph: Graph, sample: Mapping[Tensor, Array]) -> Iterator[dict[Tensor, Array]]:
+    """Noise has no masked steps. This ends in the value that the model first tests for."""
+    tests = (x for x in graph.layers if x.operator in ("EQUAL", "NOT_EQUAL"))
+    constants = (t.data for x in tests for t in x.inputs if t and t.data is not None)
+    filler = next((data.item() for data in constants if data.size == 1), None)
+    if filler is not None and np.isfinite(filler):
+        padded = {tensor: values.copy() for tensor, values in sample.items()}
+        for values in (values for values in padded.values() if values.ndim > 1):
+            values[:, values.shape[1] // 2 + 1 :] = np.array(filler).astype(values.dtype)
+        yield padded
 
 
 def relative_difference(ours: Array, right: Array) -> float:

@@ -16,8 +16,11 @@ class LayerNamer:
         return f"{_own_name(own)!r} (layer {own.number})" if own else repr(_own_name(layer))
 
     def origin(self, layer: Layer) -> str:
-        own = self._own(layer)
-        return f"{own.operator}, layer {own.number} ({own.name!r})" if own else ""
+        return _described(self._own(layer))
+
+    def origin_in(self, text: str) -> str:
+        """For the name of a node of TensorFlow's."""
+        return _described(next(self._mentioned(text), None))
 
     def _own(self, layer: Layer) -> Layer | None:
         tensors = [*layer.outputs, *layer.weights]
@@ -42,3 +45,7 @@ class LayerNamer:
 
 def _own_name(layer: Layer) -> str:
     return layer.name or next((tensor.name for tensor in layer.outputs), layer.operator)
+
+
+def _described(own: Layer | None) -> str:
+    return f"{own.operator}, layer {own.number} ({own.name!r})" if own else ""

@@ -15,6 +15,7 @@ from mcusplit.ir.graph import (
     Array,
     Graph,
     Layer,
+    Options,
     Tensor,
 )
 from mcusplit.ir.ops import OPERATORS, Unsupported, interpret
@@ -41,6 +42,7 @@ def fold_constants(graph: Graph) -> Graph:
     layers = []
     for stored in graph.layers:
         layer = replace(stored, inputs=tuple(known.get(tensor, tensor) for tensor in stored.inputs))
+        layer, stored = _without_empty_parts(layer), _without_empty_parts(stored)
         outputs, is_folded = layer.outputs, False
         if layer.custom_options is None:
             with contextlib.suppress(Unsupported):
@@ -58,6 +60,24 @@ def fold_constants(graph: Graph) -> Graph:
     if not (needed := _without_unread(layers, outputs)):
         raise InputError(f"The outputs of {graph.name} need no computing. Export the model again.")
     return replace(graph, layers=needed, outputs=outputs)
+
+
+def _without_empty_parts(layer: Layer) -> Layer:
+    """Keras 2 splits a GRU's gates with a part of no values at the end."""
+    parts = tuple(tensor for tensor in layer.outputs if tensor.elements)
+    if layer.operator != "SPLIT_V" or parts == layer.outputs or len(layer.inputs) != 3:
+        return layer
+    source, sizes, axis = layer.inputs
+    if not sizes or sizes.data is None or sizes.shape != (len(layer.outputs),):
+        return layer
+    data = sizes.data[[tensor in parts for tensor in layer.outputs]]
+    inputs = (source, replace(sizes, shape=data.shape, data=data), axis)
+    return replace(
+        layer,
+        inputs=inputs,
+        outputs=parts,
+        options=Options("SplitVOptions", {"num_splits": len(parts)}),
+    )
 
 
 def _settle(layer: Layer) -> tuple[tuple[Tensor, ...], bool]:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32, Array, Graph, Layer, Options
+from mcusplit.ir.graph import FLOAT32, Array, Graph, Layer, Options, Tensor
 from mcusplit.ir.graph.regions import Region, Regions
 from mcusplit.ir.ops import interpret
 from mcusplit.ir.ops.curves import curves_in, traced
@@ -18,7 +18,7 @@ from mcusplit.model.simplify.joining import with_distinct_names
 _ROOTS = ("RSQRT", "SQRT")
 _IN_NORMALISATIONS = (
     *("ADD", "DIV", "MEAN", "MUL", "NEG", "RESHAPE", "SQUARE", "SQUARED_DIFFERENCE", "SUB", "SUM"),
-    *("EXPAND_DIMS", "SQUEEZE", "TRANSPOSE", *_ROOTS),
+    *("ABS", "BROADCAST_TO", "EXPAND_DIMS", "MAXIMUM", "SQUEEZE", "TRANSPOSE", *_ROOTS),
 )
 _IN_SOFTMAX = ("DIV", "EXP", "LOG", "REDUCE_MAX", "SUB", "SUM")
 _SOFTMAX_OPTIONS = Options("SoftmaxOptions", {"beta": 1.0})
@@ -31,7 +31,7 @@ NORMALISATION_TOLERANCE, GELU_TOLERANCE = 1e-4, 5e-6
 def with_known_forms(graph: Graph) -> Graph:
     """The same graph if it has none."""
     operations, _ = interpret_each(graph)
-    done = {layer for region, _ in standardizations(graph) for layer in region.layers}
+    done: set[Layer] = set()
     found: dict[Region, Sequence[Layer]] = {}
 
     def made_of(operators: Sequence[str]) -> Regions:
@@ -50,6 +50,8 @@ def with_known_forms(graph: Graph) -> Graph:
     take(made_of(_IN_NORMALISATIONS), _as_normalisation)
     take(made_of(_IN_SOFTMAX), _as_softmax)
     take(curves_in(graph, operations), _as_gelu)
+    known = {region.layers for region, _ in standardizations(graph)}
+    found = {region: layers for region, layers in found.items() if region.layers not in known}
     if not found:
         return graph
     replacements = {layer: () for region in found for layer in region.layers}
@@ -92,23 +94,26 @@ def _as_normalisation(region: Region, operations: Operations) -> list[Layer]:
     roots = [layer for layer in region.layers if layer.operator in _ROOTS]
     if len(roots) != 1 or not source.shape or source.elements != region.output.elements:
         return []
+    if any(
+        x.operator == "MAXIMUM" and x.outputs[0].elements == source.elements for x in region.layers
+    ):
+        return []  # A clamp may lie beyond where the samples go.
     (variance,) = roots[0].activations
-    added = [t.data for x in region.layers if variance in x.outputs for t in x.weights]
-    if len(added) != 1 or added[0] is None or added[0].size != 1 or not added[0].item() > 0:
+    epsilon, activation = _epsilon(region, variance), last.options.values.get(_ACTIVATION, 0)
+    if not epsilon > 0:
         return []
-    epsilon, activation = added[0].item(), last.options.values.get(_ACTIVATION, 0)
     plain = replace(
         last, options=Options(last.options.table, {**last.options.values, _ACTIVATION: 0})
     )
     steps = {x: operations[x] for x in region.layers[:-1]} | {plain: interpret(plain)}
     random = np.random.default_rng(0)
     # The last two are near epsilon, and far from zero.
-    spreads = np.array([*[(0, 1)] * FITTED_SAMPLES, (0, epsilon**0.5), (3, 2)])
+    spreads = np.array([*[(0, 1)] * FITTED_SAMPLES, (0, max(epsilon**0.5, 1e-6)), (3, 2)])
     samples = np.array([random.normal(mid, width, source.shape) for mid, width in spreads], FLOAT32)
     results = np.array(
         [run_in_order(steps, {source: x}, estimates=True)[region.output] for x in samples]
     )
-    for shape in _groupings(source.shape, variance.elements):
+    for shape in dict.fromkeys(_groupings(region, variance.elements)):
         for centres in (True, False):
             x = samples.reshape(-1, *shape).astype(np.float64)
             x = x - centres * x.mean((2, 4), keepdims=True)
@@ -120,14 +125,29 @@ def _as_normalisation(region: Region, operations: Operations) -> list[Layer]:
     return []
 
 
-def _groupings(shape: tuple[int, ...], count: int) -> Iterator[tuple[int, ...]]:
-    """[rows, positions, groups, depth] with this many groups in all: by rows, and by channels."""
-    elements, batches, channels = int(np.prod(shape)), shape[0], shape[-1]
+def _epsilon(region: Region, variance: Tensor) -> float:
+    """0 if it has none. PyTorch's `normalize` has a floor under the norm instead, too low to matter."""
+    for layer in region.layers:
+        values = [t.data.item() for t in layer.weights if t.data is not None and t.elements == 1]
+        if values and layer.operator == "ADD" and variance in layer.outputs:
+            return float(values[0])
+        if values and layer.operator == "MAXIMUM" and 1e-15 < values[0] < 1e-9:
+            return float(values[0] ** 2 * variance.elements / region.source.elements)
+    return 0
+
+
+def _groupings(region: Region, count: int) -> Iterator[tuple[int, ...]]:
+    """[rows, positions, groups, depth] with this many groups in all: by channels, and by rows."""
+    elements, batches = region.source.elements, region.source.shape[0]
     if elements % count or elements // count < 3:
         return
-    if len(shape) > 2 and count % batches == 0 and channels % (groups := count // batches) == 0:
-        yield batches, elements // batches // channels, groups, channels // groups
-    yield count, 1, 1, elements // count
+    groups, size = count // batches, elements // count
+    tensors = (region.source, *(layer.outputs[0] for layer in region.layers))
+    lasts = sorted({t.shape[-1] for t in tensors if t.elements == elements and len(t.shape) > 2})
+    for depth in (*(last // max(groups, 1) for last in lasts), *lasts):
+        if count % batches == 0 and depth and size % depth == 0:
+            yield batches, size // depth, groups, depth
+    yield count, 1, 1, size
 
 
 def _fitted_line(x: Array, y: Array) -> tuple[Array, Array] | None:

@@ -2,7 +2,8 @@
 
 import contextlib
 import itertools
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,7 @@ def _convert(model: Any, outline: Outline, pieces: Sequence[Graph]) -> dict[Grap
             quietly(),
             recurrent.as_plain_loops(model, unrolls=unrolls),
             calling_keras(f"convert {outline.graph.name}", advice, UnsupportedError),
+            _naming_the_layers(outline.graph),
         ):
             recurrent.reset_states(model)
             function, holder = (
@@ -125,6 +127,27 @@ def _convert(model: Any, outline: Outline, pieces: Sequence[Graph]) -> dict[Grap
         )
         for piece in pieces
     }
+
+
+@contextlib.contextmanager
+def _naming_the_layers(outline: Graph) -> Iterator[None]:
+    """Where the converter says which of its nodes it failed on."""
+    try:
+        yield
+    except Exception as error:
+        namer, lacking = LayerNamer(outline), defaultdict[str, set[str]](set)
+        for fault in getattr(error, "errors", ()):
+            for origin in filter(None, (namer.origin_in(x.name) for x in fault.location.call[:1])):
+                lacking[origin].add(fault.operator.name)
+        if not lacking:
+            raise
+        lines = (
+            f"  {x}: TFLite has no {', '.join(sorted(names))}\n" for x, names in lacking.items()
+        )
+        raise UnsupportedError(
+            f"{outline.name} has layers that mcusplit cannot run:\n{''.join(lines)}"
+            "Replace them (docs/operators.md lists what runs)."
+        ) from error
 
 
 def _with_sound_loops(converted: Callable[..., tuple[bytes, Graph]]) -> tuple[bytes, Graph]:

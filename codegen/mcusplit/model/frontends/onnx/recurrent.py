@@ -169,8 +169,8 @@ def _mask(importer: Importer, name: str, steps: int) -> Tensor | None:
 
 def recurrent(importer: Importer, node: Node) -> list[Value | None]:
     sketch, settings, names = importer.sketch(), node.settings, [*node.inputs, *[""] * 8]
-    order = (1, 0, 2) if settings.get("layout") else (0, 1, 2)
-    source = sketch.transpose(importer.ordered(names[0]), order)
+    require(not settings.get("layout"), "has its batch first")
+    source = importer.ordered(names[0])
     fresh, recalled = importer.array(node, 1, "weights"), importer.array(node, 2, "weights")
     (steps, batches, _), (directions, rows, units) = source.shape, recalled.shape
     biases = importer.array(node, 3, "biases", np.zeros((directions, 2 * rows))).reshape(
@@ -180,7 +180,7 @@ def recurrent(importer: Importer, node: Node) -> list[Value | None]:
     activations, mask = list(_activations(node, directions)), _mask(importer, names[4], steps)
     zeros = sketch.constant(np.zeros((directions, batches, units)), FLOAT32)
     given = names[5 : 7 if node.operator == "LSTM" else 6]
-    starts = [sketch.transpose(importer.ordered(name), order) if name else zeros for name in given]
+    starts = [importer.ordered(name) if name else zeros for name in given]
     gives_all, _, gives_cell, *_ = map(importer.is_read, [*node.outputs, "", ""])
     is_plain = (
         node.operator == "LSTM"
@@ -203,9 +203,5 @@ def recurrent(importer: Importer, node: Node) -> list[Value | None]:
         states = outputs[: 1 if is_plain else len(starts)]
         lasts.append([sketch.reshape(state, (1, batches, units)) for state in states])
         wholes += [sketch.reshape(outputs[-1], (steps, 1, batches, units))] if gives_all else []
-    whole = (
-        Value(sketch.join(wholes, 1), (1, 2, 0, 3) if settings.get("layout") else in_order(4))
-        if wholes
-        else None
-    )
-    return [whole, *(Value(sketch.join(each, 0), order) for each in zip(*lasts, strict=True))]
+    whole = Value(sketch.join(wholes, 1), in_order(4)) if wholes else None
+    return [whole, *(Value(sketch.join(x, 0), in_order(3)) for x in zip(*lasts, strict=True))]
