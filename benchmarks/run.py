@@ -14,6 +14,7 @@ SECTIONS = (
     "kernels",
     "memory",
     "backends",
+    "importing",
     "planning",
     "compression",
     "quantising",

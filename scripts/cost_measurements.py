@@ -181,7 +181,7 @@ def _find_helpers(
         "mcs_row_source",
     }
     variants: dict[str, list[str]] = defaultdict(list)
-    for function, name in functions.items():
+    for function, name in (pair for pair in functions.items() if pair[1].startswith("mcs_layer_")):
         variants[function.kernel.variant] += [c for c in clones if original_name(c) == name]
     routines = {routine.template for function in functions for routine in function.kernel.routines}
     own_prefixes = (

@@ -60,6 +60,13 @@ if [ "$1" != runtime ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; the
     fi
 fi
 
+install_pytorch() {
+    echo "Installing PyTorch into .tools, for the test of docs/pytorch.md"
+    "$(find_python)" -m venv --clear .tools/pytorch
+    .tools/pytorch/bin/python -m pip install --quiet --no-compile --requirement requirements/pytorch.txt
+    cp requirements/pytorch.txt .tools/pytorch/installed
+}
+
 install_packages() {
     $as_root apt-get update -qq
     # shellcheck disable=SC2086
@@ -84,6 +91,12 @@ if [ -n "$packages" ]; then
     fi
 fi
 
+pytorch_job=""
+if [ "$1" = converter ] && ! cmp -s requirements/pytorch.txt .tools/pytorch/installed; then
+    install_pytorch &
+    pytorch_job=$!
+fi
+
 # The stamp holds the folder too, since an environment does not survive a move.
 stamp=".venv/installed-$1"
 wanted="$(pwd) $(cat "$lock" pyproject.toml | cksum)"
@@ -103,4 +116,4 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
 fi
 # Where Python may not write bytecode itself, every command would compile the package again.
 .venv/bin/python -m compileall -q codegen
-for job in $apt_job $renode_job; do wait "$job"; done
+for job in $apt_job $renode_job $pytorch_job; do wait "$job"; done

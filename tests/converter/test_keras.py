@@ -144,7 +144,7 @@ def test_recurrent_layers_start_from_zero_each_time(library, kind, steps, tmp_pa
         layer.operator for layer in load_model(tmp_path / "reference.tflite").source.layers
     }
     assert result.ok
-    assert "WHILE" not in operators
+    assert ("WHILE" in operators) == (kind == "GRU")
     assert ("UNIDIRECTIONAL_SEQUENCE_LSTM" in operators) == (kind == "LSTM")
     (outputs,) = real_outputs(result, tmp_path)
     np.testing.assert_array_equal(outputs[0], outputs[1])

@@ -13,7 +13,7 @@ from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import read_tflite
 from mcusplit.target.board import load_board
 from support.checks import assert_firmware_is_right, assert_runs_whole_and_split
-from support.environment import SANITIZED_HOST, cli, replace_in_file
+from support.environment import SANITIZED_HOST, replace_in_file
 from support.keras_models import calibration_data, chain, convert, inverted_residual
 
 
@@ -120,14 +120,11 @@ def test_a_keras_2_lstm(steps, mode, path):
 
 
 @pytest.mark.parametrize("recurrent", [layers.LSTM, layers.GRU])
-def test_a_keras_3_loop_is_refused_with_a_way_out_that_works(recurrent, path):
-    assert "WHILE" in operators(convert(chain((10, 3), recurrent(8)), path, "float"))
-    assert (
-        "unroll=True"
-        in cli("generate", path, "--board", "host", "-o", path.parent / "out", status=2).stderr
-    )
-    model = chain((10, 3), recurrent(8, unroll=True))
-    assert_agrees_with_keras(model, convert(model, path), 0.1)
+def test_a_keras_3_loop_runs(recurrent, path):
+    """TFLM cannot grow the list of results, so it is given the loop as mcusplit writes it."""
+    model = chain((10, 3), recurrent(8, return_sequences=recurrent is layers.GRU))
+    assert "WHILE" in operators(convert(model, path, "float"))
+    assert_agrees_with_keras(model, path, 1e-4)
 
 
 def test_a_resize_whose_size_is_computed(path):

@@ -2,16 +2,34 @@
 
 import numpy as np
 
-from mcusplit.ir.graph import FLOAT32
+from mcusplit.ir.graph import FLOAT32, INT32
 from support.builder import RELU, RELU6, VALID, Builder, residual_network
 from support.random_layers import add_layer
+
+
+def only_in_tflm(net, source):
+    """A slice that starts where the data says."""
+    first = net.layer(
+        "ARG_MAX",
+        [source, net.constant(0)],
+        net.tensor(source.shape[1:], INT32),
+        "ArgMaxOptions",
+        output_type=2,
+    )
+    flat, rank = net.reshape(first, first.elements), len(source.shape)
+    starts = net.layer(
+        "SLICE", [flat, net.constant([0]), net.constant([rank])], net.tensor([rank], INT32)
+    )
+    return net.layer(
+        "SLICE", [source, starts, net.constant(source.shape)], net.like(source, source.shape)
+    )
 
 
 def beyond_native():
     """With an operator that only TFLM has, a variable and an LSTM."""
     net = Builder(3, FLOAT32)
     source = net.input(1, 4, 3)
-    waves = net.layer("SIN", [source], net.like(source, source.shape))
+    waves = only_in_tflm(net, source)
     add_layer(net, "READ_VARIABLE", waves)
     add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", waves)
     return net

@@ -109,6 +109,7 @@ def corpus():
     yield from rare_corpus()
     yield from (Sample(normalised_layers(x), False, is_traced=True) for x in range(190, 196))
     yield from (Sample(logic_layers(x), True) for x in range(200, 204))
+    yield from (Sample(long_rare_layers(x), True) for x in range(210, 213))
     yield from (Sample(image_network(x), False, None, "fastest", True) for x in range(170, 173))
     yield from (
         Sample(wide_layers(seed), True, bits)
@@ -135,6 +136,13 @@ def logic_layers(seed):
     net.allows_other_judges = True
     for name in ("SELECT_V2", "LESS", "EQUAL", "INTEGERS", "CUMSUM", "DYNAMIC_UPDATE_SLICE") * 2:
         add_layer(net, name, net.input(1, net.pick(2, 5, 8), net.pick(6, 8, 12)))
+    return net
+
+
+def long_rare_layers(seed):
+    net = Builder(seed, TYPES[1])
+    for name in ("CUMSUM", "DYNAMIC_UPDATE_SLICE") * 3:
+        add_layer(net, name, net.input(1, net.pick(8, 12, 20), net.pick(12, 16)))
     return net
 
 

@@ -81,16 +81,18 @@ def test_all_unsupported_layers_are_listed_at_once(tmp_path):
     net = residual_network()
     scores = net.layers[-1].outputs[0]
     net.layer(
-        "SIN", [net.layer("CUMSUM", [scores], net.like(scores, (1, 5)))], net.like(scores, (1, 5))
+        "COMPLEX_ABS",
+        [net.layer("UNIQUE", [scores], net.like(scores, (1, 5)))],
+        net.like(scores, (1, 5)),
     )
     result = cli_json(
         "generate", net.save(tmp_path), "--board", "host", "-o", tmp_path / "out", status=2
     )
     assert result["ok"] is False
-    assert "layer 9 (CUMSUM)" in result["error"]
-    assert "layer 10 (SIN)" in result["error"]
+    assert "layer 9 (UNIQUE)" in result["error"]
+    assert "layer 10 (COMPLEX_ABS)" in result["error"]
     assert (
-        "Layer 10 (SIN) is not a supported operator"
+        "Layer 10 (COMPLEX_ABS) is not a supported operator"
         in cli("analyze", tmp_path / "net.tflite").stdout
     )
 

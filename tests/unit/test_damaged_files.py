@@ -57,7 +57,7 @@ def make_huge_fill(net):
     [
         (make_cycle, "before it is written"),
         (make_bad_index, r"GATHER\) is not defined for the values"),
-        (make_huge_fill, r"FILL\) is not a supported operator"),
+        (make_huge_fill, r"FILL\) needs tensor .* \(32768, 32768\)"),
         (lambda net: with_output(net, shape=(2**20, 2**20)), "limit of 64 MiB. Use a model that"),
         (lambda net: with_output(net, shape=(1, -5)), "impossible shape"),
         (lambda net: with_output(net, shape=(1, 6)), r"shape \(1, 5\), not \(1, 6\)"),

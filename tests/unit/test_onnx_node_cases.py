@@ -4,6 +4,7 @@ from collections import Counter
 
 import pytest
 
+from mcusplit.model.frontends.onnx.inlining import EXPANDED
 from mcusplit.model.frontends.onnx.operators import CONVERTERS
 from support import onnx_node_cases as ways
 from support.onnx_node_cases import node_cases, outcome
@@ -23,7 +24,10 @@ def outcomes():
         }
         operator = graph.node[0].op_type
         cases.setdefault(
-            case.name if operator in CONVERTERS else (operator, *sorted(map(str, types))), case
+            case.name
+            if operator in (*CONVERTERS, *EXPANDED)
+            else (operator, *sorted(map(str, types))),
+            case,
         )
     return [(case, outcome(ways.convert, case, None)) for case in cases.values()]
 
@@ -38,7 +42,13 @@ def faults(outcomes, allowed=("done", "refused")):
 
 def test_each_case_is_right_or_is_refused_by_name(outcomes):
     assert not faults(outcomes)
-    assert Counter(found for _, found in outcomes)["done"] >= 290
+    assert Counter(found for _, found in outcomes)["done"] >= 700
+
+
+def test_every_converter_has_a_case(outcomes):
+    used = {node.op_type for case in imported(outcomes) for node in case.model.graph.node}
+    # Their node tests have integer ends, or a later operator set. test_onnx.py has cases.
+    assert {*CONVERTERS, *EXPANDED} - used <= {"DequantizeLinear"}
 
 
 def test_what_is_imported_is_also_quantised(outcomes):

@@ -118,6 +118,21 @@ RIGHT = {
         functions="""<domain: "own", opset_import: ["": 21]>
         Block (a) => (b) { c = Constant<value_float=0.5>() t = Tanh(a) b = Sub(t, c) }""",
     ),
+    "a bool output": model(
+        "(float[2, 3] x) => (bool[2, 3] y) { y = Less(x, c) }", c=np.float32(0.3)
+    ),
+    "a condition on shapes": model(
+        """(float[2, 3] x) => (float[2, 3] y) { n = Size(x) c = Equal(n, six)
+        y = If<then_branch = a () => (float[2, 3] r) { r = Neg(x) },
+               else_branch = b () => (float[2, 3] r) { r = Asin(x) }>(c) }""",
+        six=np.array(6),
+    ),
+    "a condition on values": model(
+        """(float[2, 3] x) => (float[2, 3] y) { s = ReduceMax<keepdims=0>(x) c = Less(s, zero)
+        y = If<then_branch = a () => (float[2, 3] r) { r = Neg(x) },
+               else_branch = b () => (float[2, 3] r) { r = Tanh(x) }>(c) }""",
+        zero=np.float32(0),
+    ),
     "terms that cancel": model(
         "(float[2, 3] x) => (float[2, 3] y) { a = Mul(x, big) y = Sub(a, a) }", big=np.float32(1e9)
     ),
@@ -185,8 +200,6 @@ REFUSED = {
         { p = Constant<value_floats=[1.0]>() b = Bernoulli(p) y = Mul(x, b) }""",
     r"node 2 \(Add\) computes with uint8": """(float[3] x) => (uint8[3] y)
         { s = Constant<value_float=0.1>() q = QuantizeLinear(x, s) y = Add(q, q) }""",
-    r"node 0 \(Add\) has a int32": "(int32[3] x) => (int32[3] y) { y = Add(x, x) }",
-    "output 'y' holds bool": "(bool[3] x) => (bool[3] y) { y = Identity(x) }",
     "output 'x' is an input": "(float[3] x) => (float[3] y, float[3] x) { y = Relu(x) }",
     "output 'c' is a constant": """(float[3] x) => (float[3] y, float c)
         { y = Relu(x) c = Constant<value_float=1.0>() }""",
@@ -211,9 +224,9 @@ def test_a_refusal_names_its_cause_and_split_takes_the_model(reason, tmp_path):
 def test_a_refusal_inside_a_function_names_the_call(tmp_path):
     net = model(
         "(float[3] x) => (float[3] y) { a = Neg(x) y = own.Wave(a) }",
-        functions='<domain: "own", opset_import: ["": 21]> Wave (a) => (b) { s = Sin(a) b = Abs(s) }',
+        functions='<domain: "own", opset_import: ["": 21]> Wave (a) => (b) { s = Asin(a) b = Abs(s) }',
     )
-    with pytest.raises(UnsupportedError, match=r"node 1 \(own.Wave\), in its Sin, is not"):
+    with pytest.raises(UnsupportedError, match=r"node 1 \(own.Wave\), in its Asin, is not"):
         generated(net, tmp_path)
 
 
@@ -243,11 +256,10 @@ def test_a_group_of_shape_arithmetic_is_written_as_onnx(tmp_path):
     assert (check.files, check.ok) == ("onnx", True)
 
 
-def test_integer_arithmetic_for_tflm_is_checked_too(tmp_path, monkeypatch):
-    pytest.importorskip("ai_edge_litert")
+def test_integer_arithmetic_is_checked_too(tmp_path, monkeypatch):
     net = model("(int32[30] x) => (int32[30] y) { y = Add(x, x) }")
     assert "groups/tflite/group_0.tflite" in mcusplit.split(net, tmp_path / "a").plan.files
-    monkeypatch.setitem(mcusplit.model.frontends.onnx.operators._BINARY, "Add", "MAXIMUM")
+    monkeypatch.setitem(mcusplit.model.frontends.onnx.arithmetic._BINARY, "Add", "MAXIMUM")
     with pytest.raises(mcusplit.ConversionError):
         mcusplit.split(net, tmp_path / "b")
 

@@ -154,7 +154,7 @@ def test_thousands_of_layers_are_planned_on_fewer_cuts():
     net = Builder()
     tensor = net.input(1, 4)
     for _ in range(1300):
-        tensor = net.layer("RELU", [tensor], net.like(tensor, tensor.shape))
+        tensor = net.layer("MAXIMUM", [tensor, tensor], net.like(tensor, tensor.shape))
     boards = with_backends([load_board("qemu-m4")] * 2, "native", ())
     placement = place(net.graph(), boards, Goal("throughput", baud=0))
     assert np.abs(np.diff([len(group.layers) for group in placement.groups])) <= 4

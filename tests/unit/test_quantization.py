@@ -4,6 +4,7 @@ import pytest
 import mcusplit
 from mcusplit.base.progress import no_progress
 from mcusplit.ir.graph import FLOAT32
+from mcusplit.ir.ops.registry import TFLM
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.quantization.interface import Form
@@ -26,9 +27,11 @@ def quantized(path, folder, **options):
 
 
 def every_float_operator(seed, count):
+    """Those that TFLM lacks in every form are judged by LiteRT, in test_wholes.py."""
     net = Builder(seed, FLOAT32)
-    for name in operators_for(FLOAT32):
-        if name not in ("QUANTIZE", "CAST", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND"):
+    left_out = ("QUANTIZE", "CAST", "SPACE_TO_BATCH_ND", "BATCH_TO_SPACE_ND", "EMBEDDING_LOOKUP")
+    for name in operators_for(FLOAT32, [TFLM]):
+        if name not in left_out:
             sweep(net, name, count)
     return net
 

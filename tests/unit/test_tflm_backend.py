@@ -15,7 +15,7 @@ from mcusplit.ir.ops import OPERATORS
 from mcusplit.ir.ops.registry import TFLM
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
-from support.backend_models import beyond_native
+from support.backend_models import beyond_native, only_in_tflm
 from support.builder import Builder, residual_network
 from support.checks import judged_values
 from support.environment import cli, shared_model
@@ -112,7 +112,7 @@ def test_variables_that_the_glue_carries_behave_as_tflms_own(tmp_path):
 def test_native_points_to_tflm_for_what_only_it_has_and_a_mix_takes_it(tmp_path):
     net = Builder(dtype=FLOAT32)
     hidden = net.dense(net.input(1, 4), 4)
-    net.layer("SIN", [hidden], net.like(hidden, hidden.shape))
+    only_in_tflm(net, hidden)
     path = net.save(tmp_path)
     assert "--backend tflm has this" in mcusplit.analyze(path, ["host"]).problem
     boards = ["pico", "esp32dev:backend=tflm"]

@@ -177,9 +177,13 @@ def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | N
     except UnsupportedError:
         notice("The tflite groups were not run, as mcusplit does not support some of their layers.")
         return None
-    if inputs is None:
+    if inputs is not None:
+        return load_samples(graph, inputs, converted.format)
+    try:
         return seeded_samples(graph, CHAIN_SAMPLES, keeps_state=converted.state == "keep")
-    return load_samples(graph, inputs, converted.format)
+    except InputError:
+        notice("The tflite groups were not run, as seeded samples do not suit them. Give --inputs.")
+        return None
 
 
 @documented(GenerateOptions)

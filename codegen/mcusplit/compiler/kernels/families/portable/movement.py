@@ -74,6 +74,7 @@ def _(gather: movement.Gather) -> list[Call]:
 
 @dataclass(frozen=True)
 class UpdateKernel(Kernel):
+    whole: Operand
     part: Operand
     starts: Operand
     rank: int
@@ -81,18 +82,20 @@ class UpdateKernel(Kernel):
     whole_sizes: tuple[int, ...]
     strides: tuple[int, ...]
     elements: int
+    whole_elements: int
 
     name = "update"
-    parameters = (takes.output(), takes.source("part"), takes.source("starts"))
+    parameters = (takes.output(), *map(takes.source, ("whole", "part", "starts")))
 
     def work(self, rows: int) -> Terms:
-        return {"calls": 1, "outputs": self.elements, "places": self.elements * self.rank}
+        return {"calls": 1, "outputs": self.whole_elements, "places": self.elements * self.rank}
 
 
 @calls.register
 def _(update: Update) -> list[Call]:
     (whole, part, starts), target = update.sources, View.of(update.output)
     kernel = UpdateKernel(
+        Operand.of(whole),
         Operand.of(part),
         Operand.of(starts),
         len(part.shape),
@@ -100,10 +103,10 @@ def _(update: Update) -> list[Call]:
         target.shape,
         target.strides,
         part.elements,
+        whole.elements,
     )
     return [
-        move_call(movement.Move(View.of(whole), target)),
-        Call(kernel, 1, {"output": update.output, "part": part, "starts": starts}),
+        Call(kernel, 1, {"output": update.output, "whole": whole, "part": part, "starts": starts})
     ]
 
 
