@@ -131,7 +131,7 @@ def test_weights_in_a_loop_are_compressed_and_take_tuned_kernels(tmp_path):
     assert len(written.compression.tensors) == 2
     assert "_lut_row(" in source.read_text()
     assert "mcs_conv_dsp_row(" in source.read_text()
-    mcusplit.compress(path, tmp_path / "small.tflite", calibration="random", bits=4)
+    mcusplit.compress(path, tmp_path / "small.tflite", calibration="random", bits=2)
     assert len(load_model(tmp_path / "small.tflite").graph.compressed_tensors()) == 2
 
 

@@ -19,6 +19,8 @@ from support.environment import shared_model
 from support.random_graphs import operators_for, sweep
 
 pytestmark = pytest.mark.usefixtures("wheel")
+# Division by numbers near zero has no useful integer form, and any rounding may cross a jump.
+ILL_CONDITIONED = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
 
 
 def quantized(path, folder, **options):
@@ -42,11 +44,10 @@ def test_every_float_operator_is_quantised_to_something_that_tflm_runs(mode, usu
     path, report = quantized(source, tmp_path, calibration="random", state="reset", quantize=mode)
     assert_reference_is_right(path, 1)
     assert np.median([layer.relative_error for layer in report.layers]) < usual_error
-    # Division by numbers near zero has no useful integer form.
     assert [
         (x.operator, x.relative_error)
         for x in report.layers
-        if x.relative_error > 0.2 and x.operator != "DIV"
+        if x.relative_error > 0.2 and x.operator not in ILL_CONDITIONED
     ] == []
 
 
@@ -61,7 +62,7 @@ def test_any_mix_of_widths_is_something_that_tflm_runs(seed, tmp_path):
     (tmp_path / "mixed.tflite").write_bytes(write_tflite(mixed))
     assert_reference_is_right(tmp_path / "mixed.tflite", 2)
     errors = layer_errors(graph, mixed, setting.samples, False, lambda layer: layer.operator)
-    assert [x for x in errors if x.relative_error > 0.2 and x.operator != "DIV"] == []
+    assert [x for x in errors if x.relative_error > 0.2 and x.operator not in ILL_CONDITIONED] == []
 
 
 def test_an_int8_lstm_loads_in_litert(tmp_path):
