@@ -9,7 +9,7 @@ import tensorflow as tf
 import tf_keras
 
 import mcusplit
-from mcusplit.base.errors import ConversionError, InputError, UnsupportedError
+from mcusplit.base.errors import ConversionError, InputError
 from mcusplit.model.frontends import load_model
 from support.checks import judged_values
 from support.environment import SANITIZED_HOST, cli, cli_json, shared_file
@@ -178,8 +178,9 @@ def test_an_embedding_runs_on_a_board(library, tmp_path):
 def test_a_users_own_handling_of_negative_indices_is_not_removed(tmp_path):
     words = keras.Input((6,), dtype="int32")
     rows = keras.layers.Embedding(50, 4)(keras.ops.where(words < 0, 0, words))
-    with pytest.raises(UnsupportedError, match="LESS"):
-        mcusplit.generate(keras.Model(words, rows), ["host"], tmp_path)
+    model, data = keras.Model(words, rows), np.array([[-3, 0, 7, -1, 49, 2]], np.int32)
+    result = mcusplit.run(model, ["host"], tmp_path, inputs=data)
+    np.testing.assert_allclose(real_outputs(result, tmp_path)[0], model(data))
 
 
 @BOTH
@@ -410,14 +411,14 @@ def test_reshapes_and_dilated_conv1d_with_an_open_batch(library, tmp_path):
 
 def test_layers_that_no_board_runs_are_still_split(tmp_path):
     model = keras.Sequential(
-        [keras.Input((4,)), keras.layers.Dense(3, activation=keras.ops.sin), keras.layers.Dense(2)]
+        [keras.Input((4,)), keras.layers.Dense(3, activation=keras.ops.sort), keras.layers.Dense(2)]
     )
     written = mcusplit.split(model, tmp_path, split_at=[0], verify=False)
     assert len(written.plan.groups) == 2
-    assert "SIN" in {
+    assert "TOPK_V2" in {
         x.operator for x in load_model(tmp_path / "groups/tflite/group_0.tflite").graph.layers
     }
-    with pytest.raises(mcusplit.UnsupportedError, match="SIN"):
+    with pytest.raises(mcusplit.UnsupportedError, match="TOPK_V2"):
         mcusplit.generate(model, ["host"], tmp_path / "project")
 
 

@@ -35,7 +35,7 @@ def test_the_page_leads_to_a_board_and_both_exporters_give_pytorchs_answers(expo
     commands = [shlex.split(line) for block in blocks("sh") for line in block.splitlines()]
     printed = [cli(*words[1:], cwd=exported).stdout for words in commands if words[0] == "mcusplit"]
     assert "DAMAGED" not in "".join(printed)
-    assert float(re.search(r"([\d.]+)% right", printed[1])[1]) > 90
+    assert float(re.search(r"Accuracy on the devices: ([\d.]+)%", printed[1])[1]) > 90
     assert (exported / "waves-library" / "library.properties").is_file()
 
     paths = sorted(exported.glob("*_*.onnx"))

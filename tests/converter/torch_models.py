@@ -25,7 +25,8 @@ class Transformer(nn.Module):
         self.attention = nn.MultiheadAttention(8, 2, batch_first=True)
 
     def forward(self, x):
-        x, is_padding = self.encoder(x, torch.ones(6, 6, dtype=torch.bool).triu(1)), x[..., 0] > 0.9
+        later = torch.ones(6, 6, dtype=torch.bool).triu(1)
+        x, is_padding = self.encoder(x, later, is_causal=True), x[..., 0] > 0.9
         is_padding = is_padding & (torch.arange(6) > 0)
         return functional.normalize(self.attention(x, x, x, is_padding)[0], dim=-1)
 

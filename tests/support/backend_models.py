@@ -25,11 +25,11 @@ def only_in_tflm(net, source):
     )
 
 
-def beyond_native():
+def beyond_native(first=only_in_tflm):
     """With an operator that only TFLM has, a variable and an LSTM."""
     net = Builder(3, FLOAT32)
     source = net.input(1, 4, 3)
-    waves = only_in_tflm(net, source)
+    waves = first(net, source)
     add_layer(net, "READ_VARIABLE", waves)
     add_layer(net, "UNIDIRECTIONAL_SEQUENCE_LSTM", waves)
     return net
@@ -61,7 +61,10 @@ def every_nnom_layer(seed=0):
 
 
 SNAPSHOTS = {
-    "tflm": (beyond_native, [2]),
+    "tflm": (
+        lambda: beyond_native(lambda net, x: net.layer("SIN", [x], net.like(x, x.shape))),
+        [2],
+    ),
     "tflm-split": (residual_network, [2]),
     "nnom": (every_nnom_layer, [2]),
 }

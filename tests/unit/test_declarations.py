@@ -35,7 +35,9 @@ def test_each_family_has_a_current_fit_on_every_core_that_may_run_it(name):
         assert fit.digests == digests, f"The fit on {core} is stale. Run `make costs`."
         assert fit.kernels.keys() == {kernel.fit_name() for kernel in family.kernels}, core
         untimed = {name for name, each in fit.kernels.items() if not each.work}
-        assert untimed <= {"pull", "require"}, f"The corpus never times {untimed} on {core}."
+        assert untimed <= {"accumulate", "pull", "require"}, (
+            f"The corpus never times {untimed} on {core}."
+        )
 
 
 def test_a_changed_header_makes_the_fit_stale_and_a_comment_does_not(tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import mcusplit
 from mcusplit.base.errors import UnsupportedError
 from mcusplit.ir.ops import Reference
 from mcusplit.model.frontends import load_model
+from mcusplit.model.frontends.onnx.operators import CONVERTERS
 from mcusplit.model.samples import load_samples
 from support.environment import cli, cli_json
 from support.onnx_models import OnnxBuilder, residual_cnn, run_onnx
@@ -200,14 +201,10 @@ CASES = {
         "Where", np.arange(10) % 3 == 0, n.node("Trilu", x), n.node("CumSum", x, 1)
     ),
     "normalisations": lambda n, x: n.node(
-        "LayerNormalization",
-        n.node(
-            "InstanceNormalization",
-            n.node("LpNormalization", x, axis=1),
-            n.weights(6),
-            n.weights(6),
-        ),
-        n.weights(10),
+        "InstanceNormalization",
+        n.node("LayerNormalization", n.node("LpNormalization", x, axis=1), n.weights(10)),
+        n.weights(6),
+        n.weights(6),
     ),
     "one dimension": lambda n, x: n.node(
         "MaxPool",

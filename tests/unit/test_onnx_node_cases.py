@@ -1,5 +1,6 @@
 """ONNX's own node tests. `python -m support.onnx_node_cases` takes every way with all of them."""
 
+import re
 from collections import Counter
 
 import pytest
@@ -10,6 +11,7 @@ from support import onnx_node_cases as ways
 from support.onnx_node_cases import node_cases, outcome
 
 pytestmark = pytest.mark.slow
+ILL_CONDITIONED = r"test_(round|tan$|thresholdedrelu_example|mod_float_edge)"
 
 
 @pytest.fixture(scope="module")
@@ -48,11 +50,13 @@ def test_each_case_is_right_or_is_refused_by_name(outcomes):
 def test_every_converter_has_a_case(outcomes):
     used = {node.op_type for case in imported(outcomes) for node in case.model.graph.node}
     # Their node tests have integer ends, or a later operator set. test_onnx.py has cases.
-    assert {*CONVERTERS, *EXPANDED} - used <= {"DequantizeLinear"}
+    assert {*CONVERTERS, *EXPANDED} - used <= {"DequantizeLinear", "QuantizeLinear", "SwiGLU"}
 
 
 def test_what_is_imported_is_also_quantised(outcomes):
-    results = [(case, outcome(ways.calibrate, case, None)) for case in imported(outcomes)]
+    # Their inputs lie at a jump, beside a pole, or at infinity.
+    smooth = (x for x in imported(outcomes) if not re.match(ILL_CONDITIONED, x.name))
+    results = [(case, outcome(ways.calibrate, case, None)) for case in smooth]
     assert not faults(results, ["done"])
 
 

@@ -20,7 +20,7 @@ from support.random_graphs import operators_for, sweep
 
 pytestmark = pytest.mark.usefixtures("wheel")
 # Division by numbers near zero has no useful integer form, and any rounding may cross a jump.
-ILL_CONDITIONED = ("DIV", "FLOOR_DIV", "FLOOR_MOD")
+ILL_CONDITIONED = ("DIV", "FLOOR_DIV", "FLOOR_MOD", "ROUND")
 
 
 def quantized(path, folder, **options):

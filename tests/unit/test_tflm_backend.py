@@ -11,7 +11,6 @@ import mcusplit
 from mcusplit.compiler.backends.tflm import arena as tflm_arena
 from mcusplit.compiler.backends.tflm import esp_nn
 from mcusplit.ir.graph import FLOAT32
-from mcusplit.ir.ops import OPERATORS
 from mcusplit.ir.ops.registry import TFLM
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
@@ -77,7 +76,7 @@ def test_the_estimate_for_machines_without_the_wheel_is_enough(dtype):
     for seed, name in enumerate(operators_for(dtype, [TFLM])):
         net = Builder(seed, dtype)
         sweep(net, name, 2)
-        if net.layers and OPERATORS[name].judge(dtype) == TFLM and "VARIABLE" not in name:
+        if net.layers and "VARIABLE" not in name:
             graphs[name] = net.graph()
     graphs["vww"] = load_model(shared_model("vww")).graph
     measured = tflm_arena.measure(

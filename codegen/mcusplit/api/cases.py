@@ -29,10 +29,16 @@ NO_SAMPLES = Samples(0, lambda _: {})
 
 
 def cases_for(
-    model: Model, plan: Plan, options: SampleOptions, stack: contextlib.ExitStack
+    model: Model,
+    plan: Plan,
+    options: SampleOptions,
+    stack: contextlib.ExitStack,
+    whole: Model | None = None,
 ) -> Cases:
     """For all the samples that were given. They last as long as the stack."""
-    blank = Cases(model, NO_SAMPLES, plan.state == "keep", nnom_layers(plan, model.graph))
+    blank = Cases(
+        model, NO_SAMPLES, plan.state == "keep", nnom_layers(plan, model.graph), whole=whole
+    )
     return with_samples(blank, plan.samples, options, stack)
 
 
@@ -50,14 +56,16 @@ def with_samples(
             raise InputError("A recording brings its own inputs. Give --golden or --inputs.")
         golden = Golden.open(Path(path))
         golden.require_of(blank.subject)
-        return replace(blank, samples=golden.samples(graph, stack), golden=golden)
+        return replace(
+            blank, samples=golden.samples(graph, stack).after_warm_up(format.stream), golden=golden
+        )
     if inputs is None:
         seed, count = options.get("seed", 0), count or DEFAULT_SAMPLE_COUNT
-        return replace(
-            blank, samples=seeded_samples(graph, count, seed, keeps_state=blank.keeps_state)
-        )
+        count += format.stream.warm_up if format.stream else 0
+        seeded = seeded_samples(graph, count, seed, keeps_state=blank.keeps_state)
+        return replace(blank, samples=seeded.after_warm_up(format.stream))
     if isinstance(inputs, str | os.PathLike) and is_golden(Path(inputs)):
-        samples = Golden.open(Path(inputs)).samples(graph, stack)
+        samples = Golden.open(Path(inputs)).samples(graph, stack).after_warm_up(format.stream)
     else:
         samples = load_samples(graph, inputs, format, used=count)
     reference = domain_checker(graph, keeps_state=blank.keeps_state)

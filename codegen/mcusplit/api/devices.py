@@ -39,6 +39,7 @@ from mcusplit.target.plan import (
     TWIN_SUFFIX,
     Plan,
     load_reference,
+    load_whole,
     read_firmware_plan,
     read_plan,
 )
@@ -97,7 +98,9 @@ def verify(
     junit = JunitReport(options.get("junit"), path.resolve().name)
     with junit as report, contextlib.ExitStack() as stack:
         plan = read_firmware_plan(path)
-        verifier = Verifier.prepare(plan, load_reference(path, plan), options, stack)
+        verifier = Verifier.prepare(
+            plan, load_reference(path, plan), load_whole(path, plan), options, stack
+        )
         if (
             options.get("flash_command")
             and any(verifier.rig.bindings)
@@ -138,7 +141,11 @@ def run(
 
         def approve(compiled: Compiled) -> tuple[Verifier, Sequence[Upload]]:
             verifier = Verifier.prepare(
-                compiled.project.plan, compiled.converted.model, checking, stack
+                compiled.project.plan,
+                compiled.converted.model,
+                compiled.converted.whole,
+                checking,
+                stack,
             )
             uploads = verifier.rig.uploads(options.get("flash_command"))
             require_build_tools(verifier.rig.running)

@@ -7,7 +7,9 @@ from pathlib import Path
 
 from mcusplit.base.errors import InputError
 from mcusplit.model.frontends import model_files
-from mcusplit.model.samples.files import IMAGE_SUFFIXES
+from mcusplit.model.samples.files import IMAGE_SUFFIXES, paths_ending_in
+from mcusplit.model.samples.sound import SOUND_SUFFIXES
+from mcusplit.model.streaming.manifest import Manifest
 from mcusplit.options.declaration import declared
 from mcusplit.options.verbs import CompressOptions, RunOptions
 from mcusplit.target.board.specification import board_file
@@ -29,14 +31,16 @@ def input_files(
     found += filter(None, (board_file(os.fspath(name)) for name in names))
     if isinstance(model, str | os.PathLike):
         found += project_files(Path(model)) or model_files(Path(model))
+        with contextlib.suppress(InputError):
+            found += [each.model_path(Path(model)) for each in [Manifest.at(model)] if each]
     return found
 
 
 def sample_files(data: object) -> list[Path]:
     if not isinstance(data, str | os.PathLike):
         return []
-    images = (each for each in Path(data).rglob("*") if each.suffix.lower() in IMAGE_SUFFIXES)
-    return sorted(images) if Path(data).is_dir() else [Path(data)]
+    path = Path(data)
+    return paths_ending_in(path, (*IMAGE_SUFFIXES, *SOUND_SUFFIXES)) if path.is_dir() else [path]
 
 
 def project_files(folder: Path) -> list[Path]:

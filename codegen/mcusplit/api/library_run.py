@@ -101,7 +101,13 @@ class _LibraryRunner:
         if self._answers is None:
             plan, self._answers = self.project.plan, ([], "")
             with contextlib.suppress(InputError), contextlib.ExitStack() as stack:
-                cases = cases_for(self.converted.model, plan, {"samples": SAMPLE_COUNT}, stack)
+                cases = cases_for(
+                    self.converted.model,
+                    plan,
+                    {"samples": SAMPLE_COUNT},
+                    stack,
+                    self.converted.whole,
+                )
                 values, reference = group_values(plan, cases)
                 has_nan = [any(np.isnan(x).any() for x in each.values()) for each in values]
                 self._answers = values[: [*has_nan, True].index(True)], reference

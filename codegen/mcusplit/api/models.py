@@ -20,6 +20,7 @@ from mcusplit.compiler.emit import (
     replacing_project,
 )
 from mcusplit.compiler.job import Job, choose_boards
+from mcusplit.compiler.pacing import place_in_time
 from mcusplit.compiler.partition.analysis import Analysis, analyze_source
 from mcusplit.compiler.pipeline import Caller, Compiled, writing_project
 from mcusplit.compiler.rendering.groups import groups_folder, source_files, tflite_files
@@ -33,6 +34,8 @@ from mcusplit.model.conversion import Converted
 from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.model.samples import Data, SampleFormat, Samples, load_samples, seeded_samples
 from mcusplit.model.samples.seeded import plain_samples
+from mcusplit.model.samples.sound import sound_paths
+from mcusplit.model.streaming.hearing import load_features
 from mcusplit.options.choices import LibraryForm
 from mcusplit.options.declaration import PathName, with_defaults
 from mcusplit.options.models import ModelOptions
@@ -84,11 +87,20 @@ def analyze(
         converted, placement, problem = None, None, None
         has_data = options.get("calibration") is not None or options.get("labels") is not None
         try:
-            if known or has_data or job.calibrating.asks_for_more or job.compressing.is_asked:
+            streams = job.streamer.incremental or job.calibrating.preprocessing.front_end
+            if (
+                known
+                or has_data
+                or streams
+                or job.calibrating.asks_for_more
+                or job.compressing.is_asked
+            ):
                 converted = compress_for_boards(job, job.convert(progress, known), known, progress)
-                placement = job.place(converted, known) if known else None
-            if placement:
+            if converted and known:
+                converted, placement = place_in_time(job, converted, known)
                 placement.require_fit()
+            elif converted:
+                converted = job.stream(converted)
         except (UnsupportedError, DoesNotFitError) as error:
             problem = str(error)
         graph = converted.model.graph if converted else job.source.outline
@@ -129,6 +141,8 @@ def split(
         if source.group_folder is None or job.calibrating.calibration is not None:
             raise
         notice(f"Only groups/{source.group_folder} is written, as {error}")
+    if job.calibrating.preprocessing.front_end:
+        notice("The groups hold the model alone. Its front end is in what `generate` writes.")
     files, own_paths = source_files(source, groups)
     files |= tflite_files(converted.groups) if converted else {}
     if inputs is not None and not verify:
@@ -157,7 +171,11 @@ def split(
 
 def _source_samples(job: Job, inputs: Data | None) -> list[dict[str, Array]]:
     outline = job.source.outline
-    is_raw = job.calibrating.preprocessing.is_declared or Path(str(inputs)).is_dir()
+    is_raw = (
+        job.calibrating.preprocessing.is_declared
+        or Path(str(inputs)).is_dir()
+        or sound_paths(inputs)
+    )
     if inputs is not None and is_raw:
         notice(
             f"Raw data is prepared for the converted model only, so groups/{job.source.group_folder} "
@@ -178,7 +196,7 @@ def _converted_samples(converted: Converted, inputs: Data | None) -> Samples | N
         notice("The tflite groups were not run, as mcusplit does not support some of their layers.")
         return None
     if inputs is not None:
-        return load_samples(graph, inputs, converted.format)
+        return load_features(graph, inputs, converted.format, keeps_state=converted.state == "keep")
     try:
         return seeded_samples(graph, CHAIN_SAMPLES, keeps_state=converted.state == "keep")
     except InputError:

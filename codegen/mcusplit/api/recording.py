@@ -27,10 +27,17 @@ from mcusplit.compiler.pipeline import Caller, writing_project
 from mcusplit.device.verification import Cases, Tolerance
 from mcusplit.model.quantization import QuantizationReport, falls_short
 from mcusplit.options.declaration import PathName, declared, with_defaults
-from mcusplit.options.models import PlanOptions
+from mcusplit.options.models import PlanOptions, StreamOptions
 from mcusplit.options.verbs import RecordOptions, SelftestOptions
 from mcusplit.target.board import DEFAULT_BACKEND
-from mcusplit.target.plan import PLAN_FILE, DevicePlan, Plan, load_reference, read_firmware_plan
+from mcusplit.target.plan import (
+    PLAN_FILE,
+    DevicePlan,
+    Plan,
+    load_reference,
+    load_whole,
+    read_firmware_plan,
+)
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,9 @@ def record(
     **options: Unpack[RecordOptions],
 ) -> Recorded:
     """Stores inputs and every layer's right outputs. `model` may also be a project's folder."""
-    is_planning = bool(boards or options.keys() & declared(PlanOptions).keys())
+    is_planning = bool(
+        boards or options.keys() & {*declared(PlanOptions), *declared(StreamOptions)}
+    )
     options = with_defaults(options, RecordOptions)
     require_apart([output], input_files(model, boards, options))
     converted = None
@@ -69,20 +78,30 @@ def record(
                     f"{model} has its boards, cuts and quantisation already. Leave those options out."
                 )
             plan = read_firmware_plan(Path(model))
-            cases = cases_for(load_reference(Path(model), plan), plan, options, stack)
+            cases = cases_for(
+                load_reference(Path(model), plan),
+                plan,
+                options,
+                stack,
+                load_whole(Path(model), plan),
+            )
         elif boards:
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
             caller = Caller(progress, lambda _: None)
             with writing_project(model, boards, scratch, options, caller) as (compiled, _):
                 converted = compiled.converted
-                cases = cases_for(converted.model, compiled.project.plan, options, stack)
+                cases = cases_for(
+                    converted.model, compiled.project.plan, options, stack, converted.whole
+                )
         else:
             if options["backend"] != DEFAULT_BACKEND:
                 raise InputError("A back end may change the right answers. Give its --board too.")
             note_unused_without_boards(options)
             job = Job.open(model, options)
-            converted = compress_for_boards(job, job.convert(progress), (), progress)
-            blank = Cases(converted.model, NO_SAMPLES, converted.state == "keep")
+            converted = job.stream(compress_for_boards(job, job.convert(progress), (), progress))
+            blank = Cases(
+                converted.model, NO_SAMPLES, converted.state == "keep", whole=converted.whole
+            )
             cases = with_samples(blank, converted.format, options, stack)
         cases = cases.first(options.get("samples"))
         progress("Recording", 0, 1)

@@ -20,6 +20,7 @@ from mcusplit.model.conversion import Converted
 from mcusplit.model.frontends import Model
 from mcusplit.model.quantization import QuantizationReport
 from mcusplit.model.samples import load_labels
+from mcusplit.model.samples.class_labels import labels_from_folders
 from mcusplit.model.samples.classes import require_labels_suit
 from mcusplit.options.devices import VerifyOptions
 from mcusplit.target.plan import Plan
@@ -34,16 +35,24 @@ class Verifier:
 
     @staticmethod
     def prepare(
-        plan: Plan, model: Model, options: VerifyOptions, stack: contextlib.ExitStack
+        plan: Plan,
+        model: Model,
+        whole: Model | None,
+        options: VerifyOptions,
+        stack: contextlib.ExitStack,
     ) -> "Verifier":
         """It lasts as long as the stack."""
         _require_sound(options)
         outputs_path = writable_path(options.get("save_outputs"), "outputs")
         rig = Rig.prepare(plan, options)
-        cases, labels = cases_for(model, rig.plan, options, stack), options.get("labels")
+        cases, labels = cases_for(model, rig.plan, options, stack, whole), options.get("labels")
         if labels is not None:
-            labels = load_labels(labels, cases.samples.count, cases.samples.paths)
+            labels = load_labels(labels, cases.samples.result_count, cases.samples.paths)
             require_labels_suit(model.graph.outputs[0], labels)
+        else:
+            labels = labels_from_folders(cases.samples, plan.samples, model.graph)
+        if labels is None and options.get("min_accuracy") is not None:
+            raise InputError("--min-accuracy needs --labels.")
         note_unused_for_verifying(options, rig)
         workload = Workload(
             rig.plan,
@@ -105,7 +114,6 @@ def _require_sound(options: VerifyOptions) -> None:
         "--repeat must be at least 1.": options["repeat"] < 1,
         "--max-latency must be more than 0.": latency_ms is not None and not latency_ms > 0,
         "--min-accuracy is a share from 0 to 1.": accuracy is not None and not 0 <= accuracy <= 1,
-        "--min-accuracy needs --labels.": accuracy is not None and not has_labels,
         "--labels needs --inputs or --golden, with a sample for each.": has_labels
         and not has_given_samples,
     }

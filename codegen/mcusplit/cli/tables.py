@@ -106,6 +106,7 @@ def analysis(result: Analysis) -> Parts:
                 ),
             )
         )
+    parts += _streaming(result)
     if result.fits:
         parts.append(
             f"Estimated, not measured: {result.latency_ms:,.1f} ms for one inference, and at best one "
@@ -113,6 +114,24 @@ def analysis(result: Analysis) -> Parts:
         )
         cut_list = ",".join(map(str, result.split_at))
         parts.append(f"It fits with --split-at {cut_list}." if cut_list else "It fits.")
+    return parts
+
+
+def _streaming(result: Analysis) -> Parts:
+    parts: Parts = []
+    if saving := result.incremental:
+        parts.append(
+            f"With --incremental, a hop takes {saving.hop_macs:,} of a window's {saving.whole_macs:,} "
+            f"MACs ({saving.hop_macs / max(saving.whole_macs, 1):.0%}), and the rows that it keeps take "
+            f"{saving.kept_bytes:,} bytes of RAM."
+        )
+    if pace := result.pace:
+        parts.append(f"An inference is due every {pace.hop_ms:,.1f} ms.")
+    if pace and pace.real_time_share is not None:
+        parts.append(
+            f"Listening in real time takes an estimated {pace.real_time_share:.1%} of the board's "
+            f"time, and the front end is {pace.front_end_share:.0%} of that."
+        )
     return parts
 
 

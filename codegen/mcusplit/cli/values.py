@@ -33,6 +33,17 @@ def numbers(
         ) from None
 
 
+def number(context: click.Context, option: click.Parameter, text: str | None) -> float | None:
+    try:
+        return (
+            None
+            if text is None
+            else float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+        )
+    except ValueError:
+        raise click.BadParameter("give a number such as 0.85 or 85%") from None
+
+
 def size_bytes(context: click.Context, option: click.Parameter, text: str | None) -> int | None:
     if text is None:
         return None
@@ -84,6 +95,7 @@ READERS: dict[Syntax, Callable[[click.Context, click.Parameter, Any], object] | 
     "text": None,
     "layer_numbers": layer_numbers,
     "names": names,
+    "number": number,
     "numbers": numbers,
     "shapes": shapes,
     "size_bytes": size_bytes,

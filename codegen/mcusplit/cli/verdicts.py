@@ -4,6 +4,7 @@ from mcusplit.cli.demo import Demo
 from mcusplit.cli.tables import NAME_WIDTH, Parts, compression, group_numbers, quantization, table
 from mcusplit.device.verification import DeviceResult, Verification
 from mcusplit.device.verification.accuracy import Accuracy
+from mcusplit.device.verification.events import Event, EventInFile
 from mcusplit.device.verification.wording import conclusions, speed, unit_name, verdict
 
 MOST_CLASSES_SHOWN = 20
@@ -64,6 +65,17 @@ def _accuracy(accuracy: Accuracy | None) -> Parts:
     return [shown, f"Accuracy on the devices: {accuracy.share:.2%}."]
 
 
+def _events(events: list[Event] | None) -> Parts:
+    if not events:
+        return [] if events is None else ["No event was detected."]
+    files = ["file"] if isinstance(events[0], EventInFile) else []
+    rows = (
+        (*(getattr(x, name) for name in files), f"{x.seconds:.2f}", x.label, f"{x.score:.2f}")
+        for x in events
+    )
+    return [table([*files, "seconds", "event", "score"], rows)]
+
+
 def verification(result: Verification) -> Parts:
     rows = (
         (
@@ -82,6 +94,7 @@ def verification(result: Verification) -> Parts:
         *quantization(result.quantization),
         *(part for device in result.devices for part in _profile(device)),
         *_accuracy(result.accuracy),
+        *_events(result.events),
         table(["device", "groups", "flash", "RAM", "arena", "speed", "verdict"], rows),
         *conclusions(result),
     ]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress, note_unused, notice
 from mcusplit.compiler.job import Job
-from mcusplit.compiler.partition import place
+from mcusplit.compiler.partition import Placement
 from mcusplit.ir.graph import Graph, regroup_like
 from mcusplit.ir.graph.lut import MAX_INDEX_BITS
 from mcusplit.ir.ops.registry import interpret_each
@@ -50,10 +50,8 @@ def compress_for_boards(
         return converted
 
     def flash_bytes(graph: Graph) -> int:
-        return sum(
-            device.flash_bytes
-            for device in place(graph, boards, job.goal, quiet=True).devices.values()
-        )
+        devices = _placed(job, converted, graph, boards).devices
+        return sum(device.flash_bytes for device in devices.values())
 
     format = next((runtime.compression for runtime in runtimes), None)
     target = Target(format, fit_test(job, converted, boards, flash_bytes))
@@ -121,12 +119,14 @@ def fit_test(
     most_bytes = job.compressing.max_flash
 
     def fits(graph: Graph) -> bool:
-        given = (
-            regroup_like(graph, converted.model.graph, converted.groups)
-            if job.grouping.is_chosen
-            else ()
-        )
         is_small = most_bytes is None or flash_bytes(graph) <= most_bytes
-        return is_small and (not boards or place(graph, boards, job.goal, given, quiet=True).fits)
+        return is_small and (not boards or _placed(job, converted, graph, boards).fits)
 
     return fits if boards or most_bytes is not None else None
+
+
+def _placed(job: Job, converted: Converted, graph: Graph, boards: Sequence[Board]) -> Placement:
+    """With these weights, and any front end."""
+    groups = regroup_like(graph, converted.model.graph, converted.groups)
+    trial = replace(converted, model=Model(graph, graph), groups=groups)
+    return job.place(job.stream(trial, quiet=True), boards, quiet=True)

@@ -2,23 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, TypeVar
 
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import Progress, note_unused
 from mcusplit.compiler.backends import backend_of
+from mcusplit.compiler.emit.listener import with_listener
 from mcusplit.compiler.partition import Goal, Placement, place
 from mcusplit.compiler.remedy_cost import with_remedy_cost
 from mcusplit.model.calibrating import Calibrating
 from mcusplit.model.compression import Compressing
-from mcusplit.model.conversion import Converted, Demands, convert
+from mcusplit.model.conversion import Converted, Demands, as_stream, convert
 from mcusplit.model.cutting import Cuts, Grouping, open_in_groups
 from mcusplit.model.frontends import Loading, Source
+from mcusplit.model.streaming.detecting import Detecting
+from mcusplit.model.streaming.manifest import Manifest
+from mcusplit.model.streaming.streamer import Streamer
 from mcusplit.options.choices import LibraryForm
-from mcusplit.options.models import ModelOptions, PlanOptions
+from mcusplit.options.models import PlanOptions
 from mcusplit.target.board import Board, load_boards, runtime_of, with_backends
 
-_Stage = TypeVar("_Stage", Cuts, Calibrating, Loading, Goal, Compressing)
+_Stage = TypeVar("_Stage", Cuts, Calibrating, Loading, Goal, Compressing, Detecting, Streamer)
 
 
 def choose_boards(
@@ -36,9 +41,12 @@ class Job:
     calibrating: Calibrating
     goal: Goal
     compressing: Compressing
+    streamer: Streamer
 
     @staticmethod
-    def open(model: object, options: ModelOptions) -> "Job":
+    def open(model: object, options: Mapping[str, Any]) -> "Job":
+        if manifest := Manifest.at(model):
+            model, options = manifest.model_path(Path(str(model))), manifest.options(dict(options))
         cuts, loading = _for_stage(Cuts, options), _for_stage(Loading, options)
         if loading.custom_objects and not loading.allow_code:
             raise InputError("--custom-objects runs that file's code. Give --allow-code with it.")
@@ -53,6 +61,7 @@ class Job:
             _for_stage(Calibrating, options),
             _for_stage(Goal, options),
             _for_stage(Compressing, options),
+            replace(_for_stage(Streamer, options), detecting=_for_stage(Detecting, options)),
         )
 
     def convert(self, progress: Progress, boards: Sequence[Board] = ()) -> Converted:
@@ -64,11 +73,24 @@ class Job:
         converted = convert(self.source, self.grouping, self.calibrating, demands, progress)
         return with_remedy_cost(converted, boards, self.goal)
 
-    def place(self, converted: Converted, boards: Sequence[Board]) -> Placement:
-        graph = converted.model.graph
+    def stream(self, converted: Converted, *, quiet: bool = False) -> Converted:
+        streamed = as_stream(converted, self.streamer, quiet=quiet)
+        if streamed.format.stream and self.goal.stream_input:
+            raise InputError(
+                "--stream-input is for images. A front end and --incremental take their input as it "
+                "comes already, so leave it out."
+            )
+        return streamed
+
+    def place(
+        self, converted: Converted, boards: Sequence[Board], *, quiet: bool = False
+    ) -> Placement:
+        graph, boards = converted.model.graph, with_listener(boards, converted)
         if self.grouping.is_chosen:
-            return place(graph, boards, self.goal, converted.groups, self.grouping.split_at)
-        placement = place(graph, boards, self.goal)
+            return place(
+                graph, boards, self.goal, converted.groups, self.grouping.split_at, quiet=quiet
+            )
+        placement = place(graph, boards, self.goal, quiet=quiet)
         return placement if self.source.group_folder is None else replace(placement, split_at=())
 
 

@@ -18,11 +18,10 @@ from mcusplit.compiler.emit import (
     replacing_project,
 )
 from mcusplit.compiler.job import Job, choose_boards
+from mcusplit.compiler.pacing import place_in_time
 from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.rendering.groups import source_files
-from mcusplit.ir.graph import Graph
 from mcusplit.model.conversion import Converted
-from mcusplit.model.samples.class_labels import load_class_labels
 from mcusplit.options.choices import LibraryForm
 from mcusplit.options.models import ProjectOptions
 
@@ -64,8 +63,11 @@ def writing_project(
     job = Job.open(model, options)  # Load and cut.
     converted = job.convert(caller.progress, boards)  # Simplify and quantise.
     converted = compress_for_boards(job, converted, boards, caller.progress)
-    naming = _naming(converted.model.graph, options)
-    placement = job.place(converted, boards)  # Partition and schedule.
+    converted, placement = place_in_time(job, converted, boards)  # Stream, partition and schedule.
+    naming = Naming(
+        options.get("name") or c_identifier(converted.model.graph.name),
+        converted.format.class_labels,
+    )
     caller.see_placement(converted, placement)
     placement.require_fit()
     project = _render(job, converted, placement, naming, form)
@@ -80,14 +82,6 @@ def _require_c_name(name: str | None) -> None:
         raise InputError(
             f"{name!r} cannot be a prefix for C symbols. Try --name {c_identifier(name)}."
         )
-
-
-def _naming(graph: Graph, options: ProjectOptions) -> Naming:
-    class_labels = options.get("class_labels")
-    return Naming(
-        options.get("name") or c_identifier(graph.name),
-        () if class_labels is None else load_class_labels(class_labels, graph),
-    )
 
 
 def _render(

@@ -17,9 +17,10 @@ from mcusplit.model.samples import (
     SampleFormat,
     Samples,
     load_labels,
-    load_samples,
     seeded_samples,
 )
+from mcusplit.model.samples.class_labels import ClassLabels, labels_from_folders
+from mcusplit.model.streaming.hearing import load_features
 from mcusplit.options.choices import Quantize, State
 
 RANDOM_CALIBRATION_SAMPLES = 32
@@ -36,6 +37,8 @@ class Calibrating:
     state: State | None = None
     quantize: Quantize = "int8"
     min_agreement: float | None = None
+    incremental: bool = False
+    class_labels: ClassLabels | None = None
 
     def check(self) -> None:
         problems = {
@@ -83,8 +86,10 @@ class CalibrationData:
         if options.is_noise:
             return CalibrationData._of_noise(graph, options, keeps_state)
         assert options.calibration is not None
-        every = load_samples(graph, options.calibration, format)
+        every = load_features(graph, options.calibration, format, keeps_state=keeps_state)
         labels = _labels(options, every)
+        if labels is None and not (keeps_state and graph.states()):
+            labels = labels_from_folders(every, format, graph)
         fitting, judging = shared_out(graph, every.count, keeps_state)
         is_held_out = fitting is not judging and options.quantize != "minmax"
         if options.quantize == "minmax":

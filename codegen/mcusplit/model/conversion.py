@@ -1,6 +1,6 @@
 """From a source and the user's choices to a model in groups: convert, check, quantise."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from mcusplit.base.errors import InputError, UnsupportedError
@@ -10,7 +10,7 @@ from mcusplit.ir.ops.composed import adds_its_zero_point_again
 from mcusplit.model.calibrating import RANDOM_JUDGING_SAMPLES, Calibrating, CalibrationData
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.cutting import Grouping, fusions
-from mcusplit.model.frontends import Lowered, Model, Source
+from mcusplit.model.frontends import Model, Source
 from mcusplit.model.frontends.checking import check_import
 from mcusplit.model.frontends.checking import relative_difference as relative_difference
 from mcusplit.model.frontends.naming import LayerNamer
@@ -21,8 +21,10 @@ from mcusplit.model.quantization.quantizer import require_finite_weights
 from mcusplit.model.quantization.verdict import Judge
 from mcusplit.model.quantizing import Quantized, Quantizing
 from mcusplit.model.samples import SampleFormat, seeded_samples
+from mcusplit.model.samples.class_labels import class_labels_for
 from mcusplit.model.simplify import fold_constants
 from mcusplit.model.simplify.recognizing import with_known_forms
+from mcusplit.model.streaming.streamer import Saving, Streamer, with_default_window
 from mcusplit.options.choices import State
 
 
@@ -51,6 +53,9 @@ class Converted:
     """Of what quantising gave, for later lossy steps."""
     in_int8: Graph | None = None
     """If it has remedies, the model without them."""
+    whole: Model | None = None
+    """If it is incremental, the same with the whole model run on each window."""
+    saving: Saving | None = None
 
 
 def convert(
@@ -68,7 +73,14 @@ def convert(
         model = Model(graph, graph)
         check_import(source, graph, format, lowered.retyping)
         progress("Converting", 1, 1)
-    options.preprocessing.check(model.graph)
+    preprocessing = with_default_window(
+        options.preprocessing, model.graph, is_incremental=options.incremental
+    )
+    preprocessing.check(model.graph)
+    labels = class_labels_for(
+        model.graph, options.class_labels, preprocessing.front_end, options.calibration
+    )
+    format = SampleFormat(preprocessing, format.axes, class_labels=labels)
     for layer in filter(adds_its_zero_point_again, model.graph.all_layers()):
         notice(
             f"TFLM starts the int8 sum of {layer.label} from minus its zero point, and not from zero. "
@@ -97,7 +109,7 @@ def convert(
         note_unused("--min-agreement", "nothing is quantised or clustered that it could judge")
     return Converted(
         model if result.graph is model.graph else Model(result.graph, result.graph),
-        _groups_of(result.graph, lowered, grouping),
+        _groups_of(result.graph, lowered.group_of, grouping),
         grouping,
         result.format,
         state,
@@ -105,6 +117,25 @@ def convert(
         source_model if demands.power_of_two else None,
         judge=result.judge,
         in_int8=result.in_int8,
+    )
+
+
+def as_stream(converted: Converted, streamer: Streamer, *, quiet: bool = False) -> Converted:
+    """With its front end, and as --incremental asks."""
+    graph, keeps_state = converted.model.graph, converted.state == "keep"
+    if not (streamed := streamer.streamed(graph, converted.format, keeps_state=keeps_state)):
+        return converted
+    for remark in () if quiet else streamed.remarks:
+        notice(remark)
+    group_of = {x.number: id for id, group in enumerate(converted.groups) for x in group.layers}
+    return replace(
+        converted,
+        model=Model(streamed.graph, streamed.graph),
+        groups=_groups_of(streamed.graph, group_of, converted.grouping),
+        format=streamed.format,
+        state="keep" if streamed.whole else converted.state,
+        whole=Model(streamed.whole, streamed.whole) if streamed.whole else None,
+        saving=streamed.saving,
     )
 
 
@@ -141,16 +172,16 @@ def _warn_of_blocked_fusions(source: Source, grouping: Grouping) -> None:
         )
 
 
-def _groups_of(graph: Graph, lowered: Lowered, grouping: Grouping) -> list[Graph]:
+def _groups_of(graph: Graph, group_of: Mapping[int, int], grouping: Grouping) -> list[Graph]:
     members: list[list[Layer]] = [[] for _ in grouping.groups]
     for layer in graph.layers:
-        members[lowered.group_of[layer.number]].append(layer)
+        members[group_of[layer.number]].append(layer)
     for group in (
         group for group, layers in zip(grouping.groups, members, strict=True) if not layers
     ):
         raise UnsupportedError(
-            f"{group.name} only works out constants, so a board would have nothing to do. Move its "
-            f"cut, which follows {group.layers[-1].label}."
+            f"{group.name} only works out constants or shapes, so a board would have nothing to do. "
+            f"Move its cut, which follows {group.layers[-1].label}."
         )
     return regroup(graph, members, grouping.groups[0].name.split("_")[0])
 

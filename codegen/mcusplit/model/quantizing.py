@@ -274,4 +274,4 @@ def _format_for(form: Form, format: SampleFormat) -> SampleFormat:
         declared = msgspec.structs.replace(
             declared, mean=tuple(mean.tolist()), scale=tuple(scale.tolist())
         )
-    return SampleFormat(declared, axes)
+    return msgspec.structs.replace(format, preprocessing=declared, axes=axes)

@@ -7,7 +7,15 @@ from typing import Any, Literal, TypeVar, cast, get_args
 
 PathName = str | os.PathLike[str]
 Syntax = Literal[
-    "text", "layer_numbers", "names", "numbers", "shapes", "size_bytes", "milliseconds", "share"
+    "text",
+    "layer_numbers",
+    "names",
+    "number",
+    "numbers",
+    "shapes",
+    "size_bytes",
+    "milliseconds",
+    "share",
 ]
 _Options = TypeVar("_Options", bound=Mapping[str, object])
 

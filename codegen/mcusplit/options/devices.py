@@ -53,7 +53,8 @@ class RigOptions(PortOptions, BuildOptions, total=False):
 
 class SeedOptions(TypedDict, total=False):
     inputs: Annotated[
-        "Data | None", Option("Samples: .npy, .npz, .csv, .json, .bin or images.", is_read=True)
+        "Data | None",
+        Option("Samples: .npy, .npz, .csv, .json, .bin, WAV or images.", is_read=True),
     ]
     seed: Annotated[int, Option("Seed of the generated samples.", 0, least=0)]
 

@@ -31,6 +31,14 @@ class PreprocessingOptions(TypedDict, total=False):
     resize: Annotated[bool, Option("Resize images to the model's input.", False)]
     window: Annotated[int | None, Option("Take samples from a log of readings.", metavar="ROWS")]
     stride: Annotated[int | None, Option("From one window to the next.", metavar="ROWS")]
+    front_end: Annotated[
+        str | None,
+        Option(
+            "Make the model's features on the board, from sound or a sensor: micro, tf-mfcc, "
+            "librosa-logmel and others.",
+            metavar="PRESET[:KEY=VALUE,...]",
+        ),
+    ]
     columns: Annotated[
         Sequence[str], Option("CSV columns, by heading or from 1.", metavar="A,B", syntax="names")
     ]
@@ -173,7 +181,53 @@ class PlanOptions(CompressionOptions, BoardOptions, ModelOptions, total=False):
     ]
 
 
-class ProjectOptions(PlanOptions, total=False):
+class StreamOptions(TypedDict, total=False):
+    incremental: Annotated[
+        bool,
+        Option("Keep what stays valid from one window to the next, at a hop of --stride.", False),
+    ]
+    threshold: Annotated[
+        float | None,
+        Option(
+            "The score that makes an event.", shown_default="0.8", metavar="SCORE", syntax="number"
+        ),
+    ]
+    smoothing: Annotated[
+        int | None,
+        Option(
+            "Scores are the mean of so many inferences.",
+            shown_default="0.2 s",
+            metavar="N",
+            least=1,
+        ),
+    ]
+    pause_ms: Annotated[
+        float | None,
+        Option(
+            "No event follows another within this time.",
+            shown_default="1s",
+            flags=("--pause",),
+            metavar="TIME",
+            syntax="milliseconds",
+        ),
+    ]
+    background: Annotated[
+        Sequence[str],
+        Option(
+            "Classes that make no event.",
+            (),
+            shown_default="silence, unknown and the like",
+            metavar="A,B",
+            syntax="names",
+        ),
+    ]
+    class_labels: Annotated[
+        PathName | Sequence[str] | None,
+        Option("The classes' names, one on each line.", is_read=True),
+    ]
+
+
+class ProjectOptions(StreamOptions, PlanOptions, total=False):
     name: Annotated[
         str | None,
         Option(
@@ -181,8 +235,4 @@ class ProjectOptions(PlanOptions, total=False):
             shown_default="the model's file name",
             commands=("generate", "run"),
         ),
-    ]
-    class_labels: Annotated[
-        PathName | Sequence[str] | None,
-        Option("The classes' names, one on each line.", is_read=True, commands=("generate", "run")),
     ]

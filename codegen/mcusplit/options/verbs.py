@@ -20,7 +20,13 @@ from mcusplit.options.devices import (
     UploadOptions,
     VerifyOptions,
 )
-from mcusplit.options.models import ModelOptions, PlanOptions, ProjectOptions, SourceOptions
+from mcusplit.options.models import (
+    ModelOptions,
+    PlanOptions,
+    ProjectOptions,
+    SourceOptions,
+    StreamOptions,
+)
 
 if TYPE_CHECKING:
     from mcusplit.model.samples import Data
@@ -45,7 +51,7 @@ class ReportOptions(TypedDict, total=False):
     report: Annotated[PathName | None, Option("Write an HTML page about it to this file.")]
 
 
-class AnalyzeOptions(PlanOptions, ReportOptions):
+class AnalyzeOptions(StreamOptions, PlanOptions, ReportOptions):
     pass
 
 

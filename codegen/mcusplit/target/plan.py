@@ -20,6 +20,7 @@ from mcusplit.target.board.description import Uart
 PLAN_FILE = "plan.json"
 REFERENCE_FILE = "reference.tflite"
 SOURCE_FILE = "source.tflite"
+WHOLE_FILE = "whole.tflite"
 FORMAT_NAME = "mcusplit-plan"
 FORMAT_VERSION = 1
 TWIN_SUFFIX = "_twin"
@@ -259,3 +260,8 @@ def load_reference(folder: Path, plan: Plan, name: str = REFERENCE_FILE) -> Mode
 
 def elf_path(folder: Path, device: DevicePlan) -> Path:
     return folder / ".pio" / "build" / device.name / "firmware.elf"
+
+
+def load_whole(folder: Path, plan: Plan) -> Model | None:
+    """What an incremental model's outputs must equal."""
+    return load_reference(folder, plan, WHOLE_FILE) if WHOLE_FILE in plan.files else None

@@ -69,9 +69,12 @@ class Device(ABC):
     def state_alignment_bytes(self) -> int:
         return self._alignment_bytes(STATE_ALIGNMENT_BYTES)
 
+    def states(self) -> list[Tensor]:
+        return [state for graph in self.graphs.values() for state in graph.states()]
+
     @property
     def state_bytes(self) -> int:
-        sizes = (state.size_bytes for graph in self.graphs.values() for state in graph.states())
+        sizes = (state.size_bytes for state in self.states())
         return sum(size + -size % self.state_alignment_bytes for size in sizes)
 
     def traced(self, id: int) -> dict[Tensor, Layer]:

@@ -43,7 +43,12 @@ class ScheduledDevice(Device):
         return list(family_named(self.board.kernels).known_answers(list(self.steps())))
 
     def states(self) -> list[Tensor]:
-        return [state for graph in self.graphs.values() for state in graph.states()]
+        """A shift register has room for its new rows too, under the same name."""
+        used = (
+            x for step in self.steps() for x in step.arguments.values() if isinstance(x, Tensor)
+        )
+        rooms = {t.name: t for t in sorted(used, key=lambda t: t.size_bytes) if t.is_state}
+        return [rooms.get(state.name, state) for state in super().states()]
 
     def traced(self, id: int) -> dict[Tensor, Layer]:
         return {

@@ -48,6 +48,7 @@ class SourceNames:
         self.functions: dict[Function, str] = {}
         self.routines: dict[Routine, str] = {}
         self._states = {state: f"mcs_state_{index}" for index, state in enumerate(device.states())}
+        self._state_symbols = {state.name: symbol for state, symbol in self._states.items()}
         # Shared things are named after the first layer that uses them. The mcs_ keeps them apart
         # from the model's own prefix.
         checks = [each.step for each in device.known_answers]
@@ -166,7 +167,7 @@ class SourceNames:
                 texts.append(f"MCS_CONSTANT({self._constants[argument]}){onward}{moving}")
             else:
                 if isinstance(argument, Tensor) and argument.is_state:
-                    place = self._states[argument] + onward
+                    place = self._state_symbols[argument.name] + onward
                 else:
                     owner = step if isinstance(argument, Scratch) else argument
                     place = self._address(group.offsets[owner], start_bytes) + moving

@@ -82,13 +82,12 @@ def render_library(
     name, layout, graph = naming.prefix, _LAYOUTS[form], placement.graph
     files: dict[str, bytes] = {}
     whole, rendered = render_devices(placement, converted, name)
+    helpers = render_helpers(placement, converted.format, naming)
     if whole.devices[-1].board.is_python:
         files |= tflite_files(placement.groups)
     for plan, sources in rendered:
         device = placement.devices[plan.address - 1]
-        sources |= render_helpers(
-            graph, converted.format.preprocessing, naming, is_streamed=placement.goal.stream_input
-        )
+        sources |= helpers
         sources |= firmware.link_sources(sources, name)
         sources[f"{name}_link.h"] = render("link.h", name=name, device=plan).encode()
         for_arduino = firmware.ARDUINO_HEADERS if form in ("arduino", "platformio") else ()
@@ -108,6 +107,7 @@ def render_library(
             "group": group_id,
             "streams_input": device.streams_input,
             "has_input_helpers": f"{name}_input.h" in sources,
+            "listens": f"{name}_audio.h" in sources,
             "has_labels": bool(naming.class_labels) and group.outputs[:1] == graph.outputs[:1],
         }
         own = {layout.sources + path: content for path, content in sources.items()}

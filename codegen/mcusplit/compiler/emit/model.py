@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.compiler.backends import Device
+from mcusplit.compiler.emit.listener import render_listener
 from mcusplit.compiler.emit.network import chain_uarts, device_name, render_network
 from mcusplit.compiler.emit.plans import describe
 from mcusplit.compiler.kernels.walk import row_count
@@ -15,7 +16,7 @@ from mcusplit.compiler.rendering.c_syntax import c_identifier
 from mcusplit.compiler.rendering.templates import render
 from mcusplit.ir.graph import INT32, INT64, Graph, Tensor
 from mcusplit.model.conversion import Converted
-from mcusplit.model.samples import Preprocessing
+from mcusplit.model.samples import SampleFormat
 from mcusplit.model.samples.format import is_image
 from mcusplit.target.board.description import Uart
 from mcusplit.target.plan import DevicePlan, Plan
@@ -82,15 +83,16 @@ def _render_model(
     return plan, sources | {f"{name}_model.h": header.encode()}
 
 
-def render_helpers(
-    graph: Graph, preprocessing: Preprocessing, naming: Naming, *, is_streamed: bool
-) -> dict[str, bytes]:
-    """Headers that fill the whole model's input and name its classes."""
+def render_helpers(placement: Placement, format: SampleFormat, naming: Naming) -> dict[str, bytes]:
+    """Files that fill the whole model's input and name its classes."""
+    graph, preprocessing, stream = placement.graph, format.preprocessing, format.stream
     name, files = naming.prefix, {}
     if naming.class_labels:
         files[f"{name}_labels.h"] = render(
             "labels.h", name=name, labels=naming.class_labels
         ).encode()
+    if stream and stream.front_end:
+        return files | render_listener(placement, stream, name, naming.class_labels)
     if len(graph.inputs) != 1 or graph.inputs[0].dtype in (INT32, INT64):
         return files
     tensor = graph.inputs[0]
@@ -107,7 +109,8 @@ def render_helpers(
         scales=scales,
         channels=channels,
         readings=readings,
-        is_streamed=is_streamed,
+        is_streamed=placement.goal.stream_input,
+        stream=stream,
         reverses_channels=preprocessing.channel_order == "bgr",
         is_image=is_image(tensor.shape) and not preprocessing.window,
         stride=preprocessing.stride or readings,

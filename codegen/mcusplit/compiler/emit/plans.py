@@ -20,6 +20,7 @@ from mcusplit.target.plan import (
     FORMAT_VERSION,
     REFERENCE_FILE,
     SOURCE_FILE,
+    WHOLE_FILE,
     DevicePlan,
     GroupPlan,
     Plan,
@@ -90,6 +91,8 @@ def with_models(plan: Plan, converted: Converted, files: dict[str, bytes]) -> Pr
     files = files | {REFERENCE_FILE: converted.model.content}
     if converted.source_model:
         files[SOURCE_FILE] = converted.source_model.content
+    if converted.whole:
+        files[WHOLE_FILE] = converted.whole.content
     if plan.wires:
         files["WIRING.md"] = render("project/WIRING.md", plan=plan).encode()
     return _with_files(plan, files)

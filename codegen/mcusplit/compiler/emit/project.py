@@ -32,12 +32,8 @@ def render_project(
     name = naming.prefix
     files = tflite_files(placement.groups) | dict(source_files)
     files[".gitignore"] = b".pio/\n"
-    helpers = render_helpers(
-        placement.graph,
-        converted.format.preprocessing,
-        naming,
-        is_streamed=placement.goal.stream_input,
-    )
+    helpers = render_helpers(placement, converted.format, naming)
+    listener = {path: helpers.pop(path) for path in [*helpers] if path.startswith(f"{name}_audio.")}
     files |= {f"include/{path}": content for path, content in helpers.items()}
     plan, rendered = render_devices(placement, converted, name)
     devices = [device for device, _ in rendered]
@@ -45,6 +41,7 @@ def render_project(
         d.name: d.emulated() for d in devices if d.twin and (d.twin.uarts or not d.onward_uart)
     }
     for device, sources in rendered:
+        sources |= listener
         # A twin that runs a sketch at all runs the board's own.
         for each in filter(None, (twins.get(device.name), device)):
             main = "sketch.cpp" if each.board.uses_arduino else "main.c"

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from mcusplit.compiler.kernels.compressed import lut_of
 from mcusplit.compiler.kernels.effort import USUAL, Allowance, Allowances, Effort
 from mcusplit.compiler.kernels.families import portable
@@ -14,6 +12,7 @@ from mcusplit.compiler.kernels.layout import is_int8_convolution
 from mcusplit.compiler.kernels.merging import find_merges
 from mcusplit.compiler.kernels.nesting import nested_actions
 from mcusplit.compiler.kernels.rows import RowForm
+from mcusplit.compiler.kernels.shifting import Shifter
 from mcusplit.compiler.kernels.step import Action, Alias, Call, Step
 from mcusplit.compiler.kernels.walk import in_rows
 from mcusplit.ir.graph import Graph, Layer, Tensor
@@ -45,6 +44,7 @@ class Lowering:
         self._origins: dict[Step, tuple[Operation, Allowance | None]] = {}
         self._row_forms: dict[Step, RowForm | None] = {}
         self._merges = find_merges(graph, operations)
+        self._shifter = Shifter(graph, operations)
 
     def merged(self) -> Iterator[tuple[Layer, Layer]]:
         """The first and last of each set of layers that run as one where no cut parts them."""
@@ -70,7 +70,7 @@ class Lowering:
                         else self._lower(layer, *key)
                     )
                 actions += self._lowered[key]
-        return actions
+        return self._shifter.in_place(actions, members)
 
     def row_form(self, step: Step) -> RowForm | None:
         """How the step runs a row at a time among others, if it can."""
@@ -89,6 +89,8 @@ class Lowering:
             call := self._window_call(step.layer, operation, allowance)
         ):
             return call.for_layer(step.layer)
+        if isinstance(step.kernel, movement.CopyKernel):  # Rows apart need not start at a word.
+            step = replace(step, kernel=replace(step.kernel, run_words=0))
         return in_rows(step)
 
     def _window_call(
@@ -177,7 +179,9 @@ def reset_steps(layers: Sequence[Layer]) -> list[Step]:
     users = {state: layer for layer in layers for state in layer.states}
     for state, layer in users.items():
         values = state.starting_values
-        values = np.array(values.flat[0]) if (values == values.flat[0]).all() else values
+        for axis in range(values.ndim):
+            first = values.take([0], axis)
+            values = first if (values == first).all() else values
         start = View.of(Tensor("start", values.shape, state.dtype, data=values)).broadcast(
             state.shape
         )

@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 from mcusplit.compiler.partition.placement import Placement
 from mcusplit.ir.graph import Cut, Layer, all_cuts
+from mcusplit.ir.ops.registry import OWN_OPERATORS
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.conversion import Converted
 from mcusplit.model.frontends import Source
 from mcusplit.model.quantization import QuantizationReport
+from mcusplit.model.streaming.streamer import Saving
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,18 @@ class DeviceEstimate:
 
 
 @dataclass(frozen=True)
+class Pace:
+    """Of a model with a front end."""
+
+    hop_ms: float
+    """From one inference to the next."""
+    real_time_share: float | None
+    """Of the busiest board's time."""
+    front_end_share: float | None
+    """Of an inference's."""
+
+
+@dataclass(frozen=True)
 class Analysis:
     name: str
     layers: list[LayerSummary]
@@ -60,6 +74,8 @@ class Analysis:
     period_ms: float | None
     """The least time from one sample to the next."""
     compression: CompressionReport | None = None
+    pace: Pace | None = None
+    incremental: Saving | None = None
 
 
 def analyze_source(
@@ -101,7 +117,21 @@ def analyze_source(
         1000 * placement.timing.latency_seconds if placement else None,
         1000 * placement.timing.period_seconds if placement else None,
         converted.compression if converted else None,
+        _pace(converted, placement) if converted else None,
+        converted.saving if converted else None,
     )
+
+
+def _pace(converted: Converted, placement: Placement | None) -> Pace | None:
+    if not (stream := converted.format.stream) or not stream.hop_seconds:
+        return None
+    if not placement:
+        return Pace(1000 * stream.hop_seconds, None, None)
+    timing = placement.timing
+    spent = timing.seconds_in(OWN_OPERATORS) / sum(
+        x.compute_seconds for x in timing.devices.values()
+    )
+    return Pace(1000 * stream.hop_seconds, timing.busiest_seconds / stream.hop_seconds, spent)
 
 
 def _summarize(source: Source, layer: Layer) -> LayerSummary:

@@ -38,7 +38,7 @@ class Placement:
         return all(device.fits for device in self.devices.values())
 
     def require_fit(self) -> None:
-        if not self.fits:
+        if self.problem or not self.fits:
             raise DoesNotFitError(self.problem or f"{self.graph.name} does not fit.")
 
 

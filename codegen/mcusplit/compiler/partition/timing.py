@@ -1,6 +1,6 @@
 """Estimates of how long a placement takes, by the same model that the planner searches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from mcusplit.compiler.backends import Device, DeviceMaker
@@ -41,6 +41,17 @@ class Timing:
         return max(
             x.compute_seconds + x.link_seconds + x.onward_seconds for x in self.devices.values()
         )
+
+    @property
+    def busiest_seconds(self) -> float:
+        """The same where the first device has the input itself, and no PC sends it."""
+        first, *others = self.devices.values()
+        later = (x.compute_seconds + x.link_seconds + x.onward_seconds for x in others)
+        return max([first.compute_seconds + first.onward_seconds, *later])
+
+    def seconds_in(self, operators: Collection[str]) -> float:
+        own = ((x, layer) for x in self.devices.values() for layer in x.layers)
+        return sum(x.seconds_of(layer) for x, layer in own if layer.operator in operators)
 
 
 def time_devices(

@@ -46,7 +46,9 @@ def c_hex(value: int) -> str:
 
 def c_literal(value: object) -> str:
     if isinstance(value, np.dtype):
-        return f"MCS_{_stored_as(value).name.upper()}"
+        name = _stored_as(value).name.upper()
+        # Wide unsigned types go by the signed ones, which hold the same bits.
+        return f"MCS_{name.removeprefix('U') if value.itemsize > 1 else name}"
     if isinstance(value, str):
         return f"MCS_{value}"
     if isinstance(value, bool):

@@ -22,6 +22,8 @@ class Cases:
     golden: Golden | None = None
     """Where the samples came from, if so do the answers."""
     first_index: int = 0
+    whole: Model | None = None
+    """What gives the outputs, where the model is an incremental form of it."""
 
     @property
     def subject(self) -> Provenance:
@@ -36,7 +38,17 @@ class Cases:
                 self.model, wanted, self.samples, keeps_state=self.keeps_state, as_nnom=self.as_nnom
             )
         ) as expected:
+            if self.whole and not self.golden:
+                self._take_outputs_from(self.whole, expected)
             yield expected
+
+    def _take_outputs_from(self, whole: Model, expected: RightAnswers) -> None:
+        (own,), (its,), outputs = self.model.graph.inputs, whole.graph.inputs, whole.graph.outputs
+        samples = replace(self.samples, make=lambda index: {its: self.samples.make(index)[own]})
+        with right_answers(whole, outputs, samples) as right:
+            for tensor, twin in zip(self.model.graph.outputs, outputs, strict=True):
+                for index, values in enumerate(right.store.samples_of(twin)):
+                    expected.store.write(tensor, index, values)
 
     def first(self, count: int | None) -> "Cases":
         return replace(self, samples=self.samples.first(count, is_asked=True))

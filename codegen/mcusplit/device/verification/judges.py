@@ -59,9 +59,9 @@ class JudgeRunner:
         indices, flat = read_tensor_indices(content), with_subgraphs(graph)
         wanted = [tensor for tensor in wanted if tensor not in graph.inputs]
         # Later layers could hide an unsound value from these samples, and show it for others.
-        written = (
-            t for x in graph.layers for t in x.outputs if t.elements and t.dtype.kind in "biuf"
-        )
+        unwritten = _partly_unwritten(graph)
+        sound = (layer for layer in graph.layers if layer not in unwritten)
+        written = (t for x in sound for t in x.outputs if t.elements and t.dtype.kind in "biuf")
         job = {
             "judge": judge,
             "model": str(self._folder / "model.tflite"),
@@ -85,6 +85,17 @@ class JudgeRunner:
 
     def _place(self, tensor: Tensor) -> tuple[int, str, tuple[int, ...]]:
         return self.store.start_of(tensor), tensor.dtype.str, tensor.shape
+
+
+def _partly_unwritten(graph: Graph) -> set[Layer]:
+    """SignalEnergy writes only the bins that it is asked for. The judge's memory starts as zeros."""
+    tensors: set[Tensor] = set()
+    for layer in graph.layers:
+        is_copy = layer.operator in ("CAST", "RESHAPE") and not tensors.isdisjoint(
+            layer.activations
+        )
+        tensors.update(layer.outputs if is_copy or layer.operator == "SignalEnergy" else ())
+    return {layer for layer in graph.layers if not tensors.isdisjoint(layer.outputs)}
 
 
 @contextlib.contextmanager

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from mcusplit.device.verification.accuracy import Accuracy
 from mcusplit.device.verification.drift import Drift
+from mcusplit.device.verification.events import Event
 from mcusplit.device.verification.tolerance import Mismatch
 from mcusplit.ir.graph import Array
 from mcusplit.model.compression import CompressionReport
@@ -137,3 +138,5 @@ class Verification:
     """For NNoM, whose right answers are not the source model's."""
     damage: str | None = None
     """From the plan. Right bytes are then no promise about the user's model."""
+    events: list[Event] | None = None
+    """For a model that listens."""

@@ -10,7 +10,15 @@ from mcusplit.base.progress import notice
 from mcusplit.device.verification.judges import JudgeFailure, JudgeRunner, is_installed, open_judges
 from mcusplit.device.verification.store import SampleStore
 from mcusplit.ir.graph import Array, Graph, Layer, Tensor, all_cuts, split
-from mcusplit.ir.ops.registry import LITERT, NNOM, NUMPY, TFLM, interpret_each, judge_of
+from mcusplit.ir.ops.registry import (
+    LITERT,
+    NNOM,
+    NUMPY,
+    OWN_OPERATORS,
+    TFLM,
+    interpret_each,
+    judge_of,
+)
 from mcusplit.model.frontends import Model
 from mcusplit.model.frontends.tflite import write_tflite
 from mcusplit.model.samples import Samples
@@ -84,12 +92,16 @@ def _run_users_file(runner: JudgeRunner, model: Model, wanted: Sequence[Tensor])
 
 def _run_in_parts(runner: JudgeRunner, graph: Graph, judges: dict[Layer, str]) -> None:
     """Each run of layers goes to its own judge. `judges` ends up naming those that answered."""
+    # A front end shares its number with the model's first layer, so these go by their places.
+    numbered = {replace(layer, number=place): layer for place, layer in enumerate(graph.layers)}
+    graph = replace(graph, layers=tuple(numbered))
+    own = {layer: judges[original] for layer, original in numbered.items()}
     valid = {cut.after for cut in all_cuts(graph)}
-    changes = [a.number for a, b in itertools.pairwise(graph.layers) if judges[a] != judges[b]]
+    changes = [a.number for a, b in itertools.pairwise(graph.layers) if own[a] != own[b]]
     parts = split(graph, [number for number in changes if number in valid])[::-1]
     while parts:
         part = parts.pop()
-        judge, *others = {judges[layer] for layer in part.layers}
+        judge, *others = {own[layer] for layer in part.layers}
         if not others and is_installed(judge):
             try:
                 runner.run(judge, part, write_tflite(part), part.outputs)
@@ -98,12 +110,15 @@ def _run_in_parts(runner: JudgeRunner, graph: Graph, judges: dict[Layer, str]) -
                 if cuts := all_cuts(part):  # Narrow it down to the layer at fault.
                     parts += split(part, [cuts[len(cuts) // 2].after])[::-1]
                     continue
-                notice(f"{JUDGE_NAMES[judge]} could not run {_list(part.layers)}: {failure}")
-        as_nnom = [layer for layer in part.layers if judges[layer] == NNOM]
+                named = _list([numbered[layer] for layer in part.layers])
+                notice(f"{JUDGE_NAMES[judge]} could not run {named}: {failure}")
+        as_nnom = [layer for layer in part.layers if own[layer] == NNOM]
         runner.run_numpy(part, part.outputs, as_nnom)
-        judges |= dict.fromkeys(part.layers, NUMPY) | dict.fromkeys(as_nnom, NNOM)
+        judges |= {numbered[x]: NNOM if x in as_nnom else NUMPY for x in part.layers}
     for judge in (LITERT, NUMPY):
-        if layers := [layer for layer in graph.layers if judges[layer] == judge]:
+        if layers := [
+            x for x in numbered.values() if judges[x] == judge and x.operator not in OWN_OPERATORS
+        ]:
             notice(
                 f"TFLM gives no answer for {_list(layers)}; the judge there is {JUDGE_NAMES[judge]}."
             )

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from mcusplit.base.errors import DeviceError
 from mcusplit.base.progress import Progress, notice
 from mcusplit.device.building import Image, measure_image
@@ -16,10 +18,12 @@ from mcusplit.device.verification.cases import Cases
 from mcusplit.device.verification.clocks import INSTRUCTIONS, MICROSECONDS, Stopwatch, clock_of
 from mcusplit.device.verification.comparer import Comparer, Tally
 from mcusplit.device.verification.drift import measure_drift
+from mcusplit.device.verification.events import events_of
 from mcusplit.device.verification.results import DeviceResult, Identity, Verification
 from mcusplit.device.verification.store import SampleStore, sample_store
 from mcusplit.device.verification.tolerance import Tolerance
 from mcusplit.ir.graph import Array, Graph, Tensor
+from mcusplit.model.samples import Samples
 from mcusplit.target.plan import SOURCE_FILE, DevicePlan, Plan, load_reference
 
 # The values that kernels treat specially: zero, -1 (NaN, as a float), and the ends of int8.
@@ -80,23 +84,31 @@ def run_workload(
             _result(folder, plan, device, sessions, tally)
             for device, tally in zip(plan.devices, comparer.tallies, strict=True)
         ]
+        done = cases.samples.until(finished)
         result = Verification(
             not stop and all(d.difference is None and d.unstable_sample is None for d in devices),
-            finished,
+            done.result_count,
             workload.repeat,
             expected.reference,
             devices,
             latency_ms,
             stopwatch.is_estimate,
             {
-                key: plan.samples.in_source_layout(t.name, store.mapped(t, finished))
+                key: plan.samples.in_source_layout(t.name, _results(store, t, done))
                 for key, t in keyed_outputs(graph).items()
             },
             error=(str(stop) if isinstance(stop, DeviceError) else "Interrupted.")
             if stop
             else None,
+            events=events_of(plan.samples, done, graph.outputs[0], store),
         )
         return _with_scores(result, folder, workload, store), stop
+
+
+def _results(store: SampleStore, tensor: Tensor, samples: Samples) -> Array:
+    every = store.mapped(tensor, samples.count)
+    runs = [every[results.start : results.stop] for results in samples.results]
+    return runs[0] if len(runs) == 1 else np.concatenate(runs)
 
 
 def keyed_outputs(graph: Graph) -> dict[str, Tensor]:
@@ -130,7 +142,7 @@ def _with_scores(
 ) -> Verification:
     graph, count = workload.cases.model.graph, result.samples
     if count and workload.labels is not None:
-        returned = store.samples_of(graph.outputs[0], count)
+        returned = _results(store, graph.outputs[0], workload.cases.samples.first(count))
         result = replace(
             result, accuracy=measure_accuracy(graph.outputs[0], returned, workload.labels)
         )

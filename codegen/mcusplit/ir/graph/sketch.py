@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mcusplit.ir.graph.model import BOOL, INT32, DType, Layer, Options, Tensor
+from mcusplit.ir.graph.model import BOOL, INT32, Array, DType, Layer, Options, Tensor
 
 _TABLES = {
     "ADD": "AddOptions",
@@ -120,3 +120,22 @@ class Sketch:
         starts[axis], sizes[axis] = start, count
         inputs = [source, self.constant(starts), self.constant(sizes)]
         return self.add("SLICE", inputs, self.like(source, sizes))
+
+    def variable(self, like: Tensor, initial: Array | None = None) -> tuple[Tensor, Tensor]:
+        """New state, and what it holds now."""
+        state = replace(self.like(like), is_state=True, initial=initial)
+        return state, self.add("READ_VARIABLE", [state], self.like(like))
+
+    def assign(self, state: Tensor, value: Tensor) -> None:
+        self.add_several("ASSIGN_VARIABLE", [state, value], [])
+
+    def after_earlier(
+        self, latest: Tensor, axis: int, count: int, shift: int = 0, initial: Array | None = None
+    ) -> Tensor:
+        """A shift register: `count` rows from earlier inferences, and then the latest. By default they
+        all move on by as many as those are."""
+        shape = [count if place == axis else size for place, size in enumerate(latest.shape)]
+        state, earlier = self.variable(self.like(latest, shape), initial)
+        joined = self.join([earlier, latest], axis)
+        self.assign(state, self.part(joined, axis, shift or latest.shape[axis], count))
+        return joined

@@ -16,6 +16,7 @@ from mcusplit.ir.graph import (
     INT32,
     INT64,
     UINT8,
+    UINT32,
     Array,
     DType,
     Layer,
@@ -24,7 +25,7 @@ from mcusplit.ir.graph import (
 from mcusplit.ir.ops.fixedpoint import Scaling, round_half_away
 
 ARITHMETIC_TYPES = (INT8, INT16, FLOAT32)
-STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64, BOOL)
+STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64, BOOL, UINT32)
 ACTIVATION_BOUNDS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
 
 

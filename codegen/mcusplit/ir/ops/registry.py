@@ -6,13 +6,27 @@ from dataclasses import dataclass
 import numpy as np
 
 from mcusplit.base.errors import UnsupportedError
-from mcusplit.ir.graph import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, DType, Graph, Layer
+from mcusplit.ir.graph import (
+    BOOL,
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    DType,
+    Graph,
+    Layer,
+)
 from mcusplit.ir.ops import (
     binary,
     composed,
     control,
     convolution,
+    features,
     matmul,
+    micro_spectrum,
     movement,
     normalization,
     padding,
@@ -22,9 +36,11 @@ from mcusplit.ir.ops import (
     reduction,
     repeating,
     resize,
+    spectrum,
     unary,
 )
 from mcusplit.ir.ops.base import Operation, Unsupported, require
+from mcusplit.ir.ops.signal import SIGNAL_OPERATORS, NoiseSubtraction
 from mcusplit.ir.ops.view import MAX_AXES
 
 TFLM, LITERT, NUMPY, NNOM = "tflite-micro", "litert", "numpy", "nnom-model"
@@ -38,10 +54,11 @@ class Operator:
     int16: str | None = TFLM
     """For each type of data, whose result is the right one; None where it is not supported."""
     plain: tuple[DType, ...] | None = None
-    """The other types that TFLM has it for. LiteRT judges the rest. By default, all but int64."""
+    """The other types that TFLM has it for; by default, all but int64."""
+    other_judge: str = LITERT
 
     def judge(self, dtype: DType) -> str | None:
-        other = TFLM if self.plain is None or dtype in self.plain else LITERT
+        other = TFLM if self.plain is None or dtype in self.plain else self.other_judge
         return {FLOAT32: self.float32, INT8: self.int8, INT16: self.int16}.get(dtype, other)
 
 
@@ -51,6 +68,7 @@ def _nesting(
     return lambda layer: interpreter(layer, interpret)
 
 
+_WITH_STATE = (recurrent.Lstm, recurrent.Svdf, micro_spectrum.MicroSpectrum, NoiseSubtraction)
 _INTEGERS = (INT32, INT64)
 _REAL_FUNCTION = Operator(unary.unary, int8=None, int16=None)
 _LOGIC = Operator(pairwise.pairwise, None, None, None)
@@ -67,7 +85,7 @@ OPERATORS: dict[str, Operator] = {
     "BATCH_MATMUL": Operator(matmul.batch_matmul),
     "BATCH_TO_SPACE_ND": Operator(padding.batch_to_space, int16=LITERT),
     "BROADCAST_TO": Operator(repeating.broadcast_to, plain=(BOOL, UINT8, *_INTEGERS)),
-    "CAST": Operator(unary.cast, plain=(BOOL, INT32)),
+    "CAST": Operator(unary.cast, plain=(BOOL, INT32, UINT32)),
     "CEIL": _REAL_FUNCTION,
     "CONCATENATION": Operator(movement.concatenation),
     "CONV_2D": Operator(convolution.conv_2d),
@@ -162,17 +180,39 @@ OPERATORS: dict[str, Operator] = {
     "ZEROS_LIKE": Operator(repeating.zeros_like, int16=NUMPY, plain=_INTEGERS),
 }
 
+OWN_OPERATORS = {
+    features.FEATURES: features.features,
+    micro_spectrum.MICRO_SPECTRUM: micro_spectrum.micro_spectrum,
+    spectrum.SPECTRUM: spectrum.spectrum,
+}
+# These go by their own types, and not by a model's.
+CUSTOM_OPERATORS = {
+    **{name: Operator(each) for name, each in SIGNAL_OPERATORS.items()},
+    **{
+        name: Operator(each, NUMPY, NUMPY, NUMPY, (), NUMPY) for name, each in OWN_OPERATORS.items()
+    },
+}
+
 _WAYS_OUT = {
+    **dict.fromkeys(
+        ("SignalDelay", "SignalFramer", "SignalOverlapAdd", "SignalStacker"),
+        "it runs outside loops, on up to 64 frames, with a step no longer than a frame",
+    ),
     "CIRCULAR_BUFFER": "it stops some inferences part of the way, and leaves them with no answer",
     "TFLite_Detection_PostProcess": "export the detector without it, and decode boxes in your own code",
     "WHILE": "only loops with a fixed number of steps and fixed shapes run. Give mcusplit the Keras model itself, or convert it with a fixed batch size and length",  # noqa: E501
 }
 
 
+def _operator_of(layer: Layer) -> Operator | None:
+    if layer.custom_options is None:
+        return OPERATORS.get(layer.operator) or CUSTOM_OPERATORS.get(layer.operator)
+    return CUSTOM_OPERATORS[layer.operator] if layer.operator in SIGNAL_OPERATORS else None
+
+
 def interpret(layer: Layer) -> Operation:
     """Checks one layer; raises `Unsupported` if it cannot run."""
-    operator = OPERATORS.get(layer.operator)
-    if layer.custom_options is not None or operator is None:
+    if (operator := _operator_of(layer)) is None:
         way_out = _WAYS_OUT.get(layer.operator)
         if layer.operator.startswith("Flex"):
             way_out = "convert the model without SELECT_TF_OPS"
@@ -193,7 +233,7 @@ def interpret(layer: Layer) -> Operation:
     require(all(tensor.elements for tensor in operation.sources), "has an empty tensor")
     require(
         not layer.states
-        or isinstance(operation, recurrent.Lstm | recurrent.Svdf)
+        or isinstance(operation, _WITH_STATE)
         or layer.operator.endswith("_VARIABLE"),
         "reads another layer's state",
     )
@@ -219,7 +259,7 @@ def pads_with_unset_value(layer: Layer) -> bool:
 
 def judge_of(layer: Layer, operation: Operation) -> str:
     """Whose result is the right one for this layer. docs/operators.md explains the exceptions."""
-    operator = OPERATORS[layer.operator]
+    operator = OPERATORS.get(layer.operator) or CUSTOM_OPERATORS[layer.operator]
     if layer.bodies:
         assert isinstance(operation, control.Nested)
         inner = {judge_of(*each) for body in operation.bodies for each in body.operations.items()}

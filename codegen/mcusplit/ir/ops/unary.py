@@ -9,7 +9,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mcusplit.ir.graph import BOOL, FLOAT32, INT8, INT16, INT32, INT64, UINT8, Array, Layer, Tensor
+from mcusplit.ir.graph import (
+    BOOL,
+    FLOAT32,
+    INT8,
+    INT16,
+    INT32,
+    INT64,
+    UINT8,
+    UINT32,
+    Array,
+    Layer,
+    Tensor,
+)
 from mcusplit.ir.ops import int8_curves
 from mcusplit.ir.ops.base import (
     ARITHMETIC_TYPES,
@@ -224,6 +236,11 @@ def cast(layer: Layer) -> Operation:
     source, output = _ends(layer)
     require_type([source], STORAGE_TYPES)
     require_type([output], STORAGE_TYPES)
+    require(
+        UINT32 not in (source.dtype, output.dtype)
+        or {source.dtype, output.dtype} <= {UINT32, INT32},
+        "casts uint32 to or from another type than int32",
+    )
     if BOOL in (source.dtype, output.dtype):
         return _against_zero(source, output, "NOT_EQUAL")
     require(

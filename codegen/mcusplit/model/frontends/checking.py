@@ -54,13 +54,21 @@ def _compare(
 
     rounds = any(layer.operator == "QUANTIZE" for layer in graph.layers)
     tolerance = ROUNDING_IMPORT_TOLERANCE if rounds else IMPORT_TOLERANCE
-    error, name = worst((retyping.runner if retyping else source.runner(source.outline))(fed))
+    theirs = (retyping.runner if retyping else source.runner(source.outline))(fed)
+    error, name = worst(theirs)
     if error > tolerance:
         raise ConversionError(
             f"Converted, {graph.name} differs from the original by {error:.2%} in {name!r}, so "
             "nothing was written. Check for layers that act at random or only in training; "
             "otherwise this is a fault in mcusplit, which converting to .tflite yourself avoids."
         )
+    constants = (t.data for x in graph.layers for t in x.weights if t.data is not None)
+    if any((abs(data) >= np.finfo(np.float32).max).any() for data in constants):
+        for name in (name for name, own in ours if np.isfinite(own[np.isinf(theirs[name])]).any()):
+            raise UnsupportedError(
+                f"Output {name!r} of {graph.name} holds infinities, where a board's sums stop at the "
+                "largest float. Export it with a finite mask, such as -1e9, or without that output."
+            )
     if not retyping:
         return
     types = " and ".join(retyping.types)

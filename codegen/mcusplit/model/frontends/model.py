@@ -8,6 +8,7 @@ from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import Graph
 from mcusplit.model.frontends.tflite import read_tflite, write_tflite
 from mcusplit.model.frontends.tflite.circular import with_shift_registers
+from mcusplit.model.frontends.tflite.custom import with_known_customs
 from mcusplit.model.frontends.tflite.subgraphs import with_bodies
 from mcusplit.model.frontends.tflite.variables import with_states
 from mcusplit.model.simplify import fold_constants, widen_weights
@@ -36,7 +37,7 @@ def model_of(content: bytes, path: Path) -> Model:
     source, is_hybrid = widen_weights(stored)
     is_compressed = any(graph.compressed_tensors() for graph in (stored, *stored.subgraphs))
     return Model(
-        fold_constants(with_shift_registers(with_states(with_bodies(source)))),
+        fold_constants(with_known_customs(with_shift_registers(with_states(with_bodies(source))))),
         source,
         content if source is stored and not is_compressed else None,
         is_hybrid,

@@ -16,7 +16,7 @@ UNFELT_GAP = 12
 SAMPLES_SEEN = 32
 _ON_THE_WAY = (
     *("ADD", "MUL", "SUB", "MAXIMUM", "MINIMUM", "SELECT", "SELECT_V2", "BROADCAST_TO"),
-    *("CONCATENATION", "EXPAND_DIMS", "GATHER", "RESHAPE", "SQUEEZE", "TILE", "TRANSPOSE"),
+    *("CONCATENATION", "EXPAND_DIMS", "GATHER", "PADV2", "RESHAPE", "SQUEEZE", "TILE", "TRANSPOSE"),
 )
 
 
@@ -39,6 +39,9 @@ def with_gentle_masks(graph: Graph, samples: Samples, keeps_state: bool) -> Grap
     for layer, found in masks.items():
         size = highs[layer] - lows[layer] + UNFELT_GAP / layer.options.values.get("beta", 1)
         sizes |= {mask: max(size, sizes.get(mask, 0)) for mask in found}
+    # A test for rows that are all masked must still find them.
+    tests = (t for x in graph.layers if x.operator == "LESS_EQUAL" for t in x.weights)
+    sizes |= dict.fromkeys(tests, min(sizes.values()) - UNFELT_GAP / 4)
     gentle = {
         mask: replace(
             mask, data=np.where(np.abs(data) < HUGE, data, np.sign(data) * size).astype(FLOAT32)

@@ -2,11 +2,18 @@
 
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from mcusplit.base.errors import InputError
-from mcusplit.ir.graph import Graph
+from mcusplit.base.progress import notice
+from mcusplit.ir.graph import Array, Graph
+from mcusplit.model.samples.format import SampleFormat
+from mcusplit.model.samples.front_end import PRESET_LABELS, preset_of
+from mcusplit.model.samples.given import Samples
+from mcusplit.model.samples.sound import sound_paths, subfolder_of
 
 ClassLabels = str | os.PathLike[str] | Sequence[str]
 
@@ -40,3 +47,45 @@ def _read(path: Path) -> list[str]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except ValueError as error:
         raise InputError(f'Cannot read {path}: {error}. Write it as ["cat", "dog"].') from error
+
+
+def class_labels_for(
+    graph: Graph, given: ClassLabels | None, front_end: str | None, calibration: object
+) -> tuple[str, ...]:
+    """The user's own; or else a preset's, or the subfolders of the calibration's sounds, if they suit."""
+    if given is not None:
+        return tuple(load_class_labels(given, graph))
+    paths = sound_paths(calibration)
+    folders = _in_order(subfolder_of(path, Path(str(calibration))) for path in paths)
+    known = (PRESET_LABELS.get(preset_of(front_end or ""), ()), tuple(folders))
+    return next(
+        (names for names in known if len(names) == (graph.outputs[0].shape or (1,))[-1] > 1), ()
+    )
+
+
+def _in_order(folders: Iterable[str | None]) -> list[str]:
+    """As Keras and torchvision number them. There are none unless every file is in a subfolder."""
+    names = set(folders)
+    return [] if None in names else sorted(filter(None, names))
+
+
+def labels_from_folders(samples: Samples, format: SampleFormat, graph: Graph) -> Array | None:
+    """A class number for each result, where the subfolders say it."""
+    names, stream = _in_order(take.folder for take in samples.takes), format.stream
+    if not names or (stream and stream.hop < stream.window and not samples.paths):
+        return None  # Few of a longer recording's windows hold its word.
+    count = max((graph.outputs[0].shape or (1,))[-1], 2)
+    classes = list(format.class_labels if len(format.class_labels) == count else names)
+    numbers = {name.casefold(): index for index, name in enumerate(classes)}
+    other = next((numbers[x] for x in ("unknown", "_unknown_") if x in numbers), None)
+    found = {name: numbers.get(name.casefold(), other) for name in names}
+    if len(classes) != count or None in found.values():
+        notice(
+            f"The subfolders ({', '.join(names[:20])}) do not name the {count} classes of {graph.name}, "
+            "so no accuracy is measured. Give their names with --class-labels, or give --labels."
+        )
+        return None
+    if classes != list(format.class_labels):
+        notice(f"The subfolders are taken as the classes, in this order: {', '.join(classes)}.")
+    each = [found[take.folder or ""] or 0 for take in samples.takes]
+    return np.repeat(each, [len(results) for results in samples.results])

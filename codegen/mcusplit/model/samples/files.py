@@ -41,7 +41,7 @@ def read_arrays(
     except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(
             f"{path} is not a whole .npy or .npz file of numbers (pickles are never loaded). "
-            "Samples may also be .csv, .json, raw .bin, or a folder of PNG or JPEG images."
+            "Samples may also be .csv, .json, raw .bin, WAV files, or PNG or JPEG images."
         ) from error
 
 
@@ -100,16 +100,20 @@ def natural_order(name: str) -> list[Any]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def image_paths(path: Path) -> list[Path]:
-    """With subfolders."""
+def paths_ending_in(path: Path, suffixes: Sequence[str]) -> list[Path]:
+    """The file itself, or those in the folder and its subfolders."""
     found = path.rglob("*") if path.is_dir() else [path]
-    paths = sorted(
-        (p for p in found if p.suffix.lower() in IMAGE_SUFFIXES and not p.name.startswith(".")),
+    return sorted(
+        (p for p in found if p.suffix.lower() in suffixes and not p.name.startswith(".")),
         key=lambda each: natural_order(each.as_posix()),
     )
-    if not paths:
+
+
+def image_paths(path: Path) -> list[Path]:
+    if not (paths := paths_ending_in(path, IMAGE_SUFFIXES)):
         raise InputError(
-            f"{path} holds no PNG or JPEG images. Name a folder that does, or a file of samples."
+            f"{path} holds no PNG or JPEG images, and no WAV files. Name a folder that does, or a "
+            "file of samples."
         )
     return paths
 

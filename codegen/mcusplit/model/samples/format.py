@@ -8,6 +8,7 @@ import numpy as np
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
 from mcusplit.ir.graph import Array, Graph
+from mcusplit.model.samples.stream import Stream
 from mcusplit.options.choices import ChannelOrder
 
 
@@ -25,6 +26,8 @@ class Preprocessing(Record, frozen=True):
     """Rows from one window to the next; by default they do not overlap."""
     columns: tuple[str, ...] = ()
     """Which columns of a CSV file to read, by heading or by number from 1."""
+    front_end: str | None = None
+    """PRESET[:KEY=VALUE,...]. Its features are then the raw data, and its frames the rows."""
 
     @property
     def is_declared(self) -> bool:
@@ -48,8 +51,13 @@ class Preprocessing(Record, frozen=True):
             raise InputError(
                 f"--window {self.window} does not divide the input's shape {tensor.shape}."
             )
-        if self.stride is not None and (self.window is None or self.stride < 1):
-            raise InputError("--stride must be at least 1, and needs --window.")
+        has_rows = self.window is not None or self.front_end is not None
+        if self.stride is not None and not (has_rows and 0 < self.stride < 1 << 20):
+            raise InputError("--stride must be at least 1, and needs --window or --front-end.")
+        if self.front_end is not None and (self.resize or self.channel_order != "rgb"):
+            raise InputError(
+                "--resize and --channel-order are for images, and not for --front-end."
+            )
         if (self.resize or self.channel_order != "rgb") and not is_image(tensor.shape):
             raise InputError(
                 f"--resize and --channel-order need an image input, not the shape {tensor.shape}."
@@ -73,6 +81,9 @@ class SampleFormat(Record, frozen=True):
     preprocessing: Preprocessing = Preprocessing()
     axes: dict[str, tuple[int, ...]] = msgspec.field(default_factory=dict)
     """For inputs and outputs that a device holds in another order: the source's axis for each."""
+    stream: Stream | None = None
+    """Set where the device takes a signal as it comes."""
+    class_labels: tuple[str, ...] = ()
 
     def in_source_layout(self, name: str, samples: Array) -> Array:
         order = np.argsort(self.axes.get(name, range(samples.ndim - 1)))

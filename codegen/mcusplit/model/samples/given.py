@@ -2,7 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,9 @@ from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.ir.ops.fixedpoint import round_half_away
 from mcusplit.model.samples import files
-from mcusplit.model.samples.format import Preprocessing, SampleFormat, resized
+from mcusplit.model.samples.format import Preprocessing, SampleFormat, is_image, resized
+from mcusplit.model.samples.sound import FULL_SCALE, Recordings, sound_paths, subfolder_of
+from mcusplit.model.samples.stream import Cutter, Stream, Take, as_recordings
 
 Data = str | os.PathLike[str] | Array | Mapping[str, Array]
 
@@ -26,6 +29,7 @@ class _Reader:
     cuts_windows: bool = False
     resizes: bool = False
     paths: Sequence[Path] = ()
+    takes: Sequence[Take] = ()
 
 
 @dataclass(frozen=True)
@@ -35,20 +39,41 @@ class Samples:
     count: int
     make: Callable[[int], dict[Tensor, Array]]
     paths: Sequence[Path] = ()
-    """The file of each, where they are images."""
+    """The file of each result, where each has one of its own."""
+    takes: Sequence[Take] = ()
+    """Where they are cut from recordings."""
 
     def __iter__(self) -> Iterator[dict[Tensor, Array]]:
         return map(self.make, range(self.count))
 
+    @property
+    def results(self) -> list[range]:
+        """The samples that count, which leaves out those that only fill a window."""
+        return [take.results for take in self.takes] or [range(self.count)]
+
+    @property
+    def result_count(self) -> int:
+        return sum(map(len, self.results))
+
     def first(self, count: int | None, *, is_asked: bool = False) -> "Samples":
-        """`is_asked` is for the user's --samples, who is told if there are fewer."""
-        if is_asked and count and count > self.count:
+        """So many results. `is_asked` is for the user's --samples, who is told if there are fewer."""
+        if is_asked and count and count > self.result_count:
             notice(
-                f"--samples asks for {count:,}, but the inputs hold only {self.count:,}, so all of "
-                "them are used."
+                f"--samples asks for {count:,}, but the inputs hold only {self.result_count:,}, so "
+                "all of them are used."
             )
-        count = min(self.count, count or self.count)
-        return Samples(count, self.make, self.paths[:count])
+        if not count or count >= self.result_count:
+            return self
+        last = next(islice(chain(*self.results), count - 1, None))
+        return replace(self.until(last + 1), paths=self.paths[:count])
+
+    def until(self, end: int) -> "Samples":
+        cut = (replace(x, results=x.results[: max(end - x.results.start, 0)]) for x in self.takes)
+        return replace(self, count=end, takes=list(cut))
+
+    def after_warm_up(self, stream: Stream | None) -> "Samples":
+        """For samples that follow one another in one recording."""
+        return replace(self, takes=[Take(range(stream.warm_up, self.count))]) if stream else self
 
     def chosen(self, indices: Sequence[int] | Array) -> "Samples":
         paths = [self.paths[index] for index in indices] if self.paths else ()
@@ -82,7 +107,9 @@ def load_samples(
 
     reader = next(iter(readers.values()))
     count, checked = reader.count, min(reader.count, used or reader.count)
-    if path or count > 1:  # A program that infers passes one whole sample, time after time.
+    if not format.stream and (
+        path or count > 1
+    ):  # A program that infers passes one whole sample, time after time.
         is_table = Path(origin).suffix.lower() in files.TABLE_SUFFIXES
         _say_what_is_unused(format.preprocessing, reader, origin, is_table=is_table)
     for tensor in readers:
@@ -91,10 +118,17 @@ def load_samples(
             notice(
                 f"{_as_percent(share)} of the values for input {tensor.name!r} are "
                 f"outside its range and were clipped. Only {tensor.dtype} data is passed as it is; "
-                "check --scale and --mean, and that the calibration data is like this."
+                + (
+                    "check the front end's range."
+                    if format.stream and format.stream.front_end
+                    else "check --scale and --mean, and that the calibration data is like this."
+                )
             )
     return Samples(
-        count, lambda index: {tensor: convert(tensor, index)[0] for tensor in readers}, reader.paths
+        count,
+        lambda index: {tensor: convert(tensor, index)[0] for tensor in readers},
+        reader.paths,
+        reader.takes,
     )
 
 
@@ -104,24 +138,92 @@ def _readers(
     is_flat = False
     if not isinstance(data, np.ndarray | Mapping):
         path, suffix = Path(data), Path(data).suffix.lower()
-        is_images = path.is_dir() or suffix in files.IMAGE_SUFFIXES
-        if (is_images or suffix == ".bin") and len(graph.inputs) != 1:
+        sounds = sound_paths(path)
+        is_images = not sounds and (path.is_dir() or suffix in files.IMAGE_SUFFIXES)
+        if (is_images or sounds or suffix == ".bin") and len(graph.inputs) != 1:
             raise InputError(
                 f"{path} can feed one input, and {graph.name} has {len(graph.inputs)}. Use an .npz."
             )
+        if sounds:
+            return {graph.inputs[0]: _sound_reader(graph, path, sounds, format)}
         if is_images:
             tensor = graph.inputs[0]
             return {tensor: _image_reader(tensor, path, format.preprocessing, used)}
         is_flat = suffix in (".bin", *files.TABLE_SUFFIXES)
         data = (
-            files.read_raw(path, graph.inputs[0])
+            files.read_raw(path, _raw_unit(graph.inputs[0], format.stream))
             if suffix == ".bin"
             else files.read_arrays(path, format.preprocessing.columns, skips_text=True)
         )
     return {
-        t: _array_reader(t, array, format, origin, is_flat)
+        t: (_signal_reader if format.stream else _array_reader)(t, array, format, origin, is_flat)
         for t, array in _bind(graph, data, origin).items()
     }
+
+
+def _raw_unit(tensor: Tensor, stream: Stream | None) -> Tensor:
+    return replace(tensor, shape=(stream.width,)) if stream else tensor
+
+
+def _sound_reader(graph: Graph, root: Path, paths: Sequence[Path], format: SampleFormat) -> _Reader:
+    (tensor,), stream = graph.inputs, format.stream
+    front_end = stream.front_end if stream else None
+    if (
+        not front_end
+        and is_image(tensor.shape)
+        and files.paths_ending_in(root, files.IMAGE_SUFFIXES)
+    ):
+        return _image_reader(tensor, root, format.preprocessing, None)
+    if not front_end and len(_without_ones(tensor.shape)) != 1:
+        raise InputError(
+            f"{root} is sound, and {graph.name} takes the shape {tensor.shape}. Say how its features "
+            "are made with --front-end, where you name the model; see docs/front-ends.md."
+        )
+    stream = stream or Stream(tensor.elements, format.preprocessing.stride or tensor.elements)
+    recordings = Recordings(paths, front_end.rate if front_end else None, stream.width)
+    cutter = Cutter(stream, recordings.lengths, recordings.read)
+    takes = [
+        replace(take, folder=subfolder_of(path, root))
+        for take, path in zip(cutter.takes(paths), paths, strict=True)
+    ]
+    takes_bits = front_end or (tensor.dtype.kind == "i" and not tensor.quantization)
+    if not front_end:
+        notice(
+            f"With no --front-end, {graph.name} gets the samples themselves, at "
+            f"{recordings.rate_hz:,g} Hz{'' if takes_bits else ' and from -1 to 1'}."
+        )
+    return _Reader(
+        cutter.count,
+        cutter.input if takes_bits else lambda index: cutter.input(index) / np.float32(FULL_SCALE),
+        cuts_windows=True,
+        paths=paths if all(len(take.results) == 1 for take in takes) else (),
+        takes=takes,
+    )
+
+
+def _signal_reader(
+    tensor: Tensor, array: Array, format: SampleFormat, origin: str, is_flat: bool
+) -> _Reader:
+    stream, axes = format.stream, format.axes.get(tensor.name, ())
+    assert stream
+    in_rows = array.transpose(axes) if array.ndim == len(axes) > 2 else array
+    recordings = (
+        as_recordings(stream, in_rows, is_flat=is_flat) if array.dtype.kind in "biuf" else None
+    )
+    if recordings is None:
+        if array.dtype.kind not in "biuf" or _without_ones(array.shape[1:]) == _without_ones(
+            tensor.shape
+        ):
+            return _array_reader(tensor, array, SampleFormat(), origin, is_flat)
+        raise InputError(
+            f"{origin} has the shape {array.shape}, and the board takes a signal. Give "
+            f"{'WAV files, ' * bool(stream.front_end)}a log of at least {stream.window:,} rows of "
+            f"{stream.width} values, or windows of the shape (N, {stream.window}, {stream.width}). "
+            "Choose a CSV file's columns with --columns."
+        )
+    lengths = [recordings.shape[1]] * len(recordings)
+    cutter = Cutter(stream, lengths, lambda index, start, end: recordings[index, start:end])
+    return _Reader(cutter.count, cutter.input, takes=cutter.takes(()))
 
 
 def _image_reader(

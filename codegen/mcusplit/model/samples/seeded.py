@@ -152,6 +152,6 @@ def _range(tensor: Tensor, limits: list[Domain]) -> tuple[float, float]:
     else:
         least, most = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
         if tensor.dtype.itemsize > 2 and not is_bounded:
-            least, most = -PLAIN_INTEGER_REACH, PLAIN_INTEGER_REACH
+            least, most = max(least, -PLAIN_INTEGER_REACH), PLAIN_INTEGER_REACH
     low = min(max(low, least), most)
     return low, max(min(high, most), low)

@@ -58,8 +58,13 @@ def _binary(importer: Importer, node: Node) -> Value:
 
 def _comparison(importer: Importer, node: Node) -> Value:
     left, right = importer.in_one_layout(node)
-    result = importer.sketch().compare(_COMPARISONS[node.operator], left.tensor, right.tensor)
-    return Value(result, left.axes)
+    operator, first, second = _COMPARISONS[node.operator], left.tensor, right.tensor
+    for tested, bound in ((first, second), (second, first)) if operator == "EQUAL" else ():
+        # Sums and products stop at the largest float, as in TFLM, so that stands for infinity.
+        if bound.data is not None and bound.elements == 1 and np.isinf(bound.data).all():
+            operator = "LESS_EQUAL" if bound.data.item() < 0 else "GREATER_EQUAL"
+            first, second = tested, replace(bound, data=np.asarray(np.nan_to_num(bound.data)))
+    return Value(importer.sketch().compare(operator, first, second), left.axes)
 
 
 def _test(importer: Importer, node: Node) -> Value:

@@ -50,7 +50,9 @@ def _with_definitions(model: Any) -> Any:
     types = {x.name: helper.make_tensor_type_proto(x.data_type, x.dims) for x in graph.initializer}
     types |= {x.name: x.type for x in (*graph.value_info, *graph.output, *graph.input)}
     for place, node in enumerate(graph.node):
-        if protos.operator_of(node) not in EXPANDED:
+        # Attention's fourth output would hold the infinities of its causal mask.
+        is_causal = any(each.name == "is_causal" and each.i for each in node.attribute)
+        if protos.operator_of(node) not in EXPANDED or (is_causal and any(node.output[3:])):
             continue
         schema = onnx.defs.get_schema(node.op_type, opset)
         stated = {each.name for each in node.attribute}

@@ -18,6 +18,7 @@ from mcusplit.model.frontends.tflite.compressed import (
     with_decoders,
     write_metadata,
 )
+from mcusplit.model.frontends.tflite.custom import with_stored_customs
 from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from mcusplit.model.frontends.tflite.variables import with_handles
 from mcusplit.options.choices import LutFormat
@@ -30,7 +31,7 @@ def write_tflite(graph: Graph, *, stripped: bool = False, lut: LutFormat | None 
     """A stripped file has no names and no signature, and equal vectors in it are stored once.
     Without a LUT format, compressed tensors are written expanded."""
     graph = graph if lut and not stripped else replace(graph, metadata={})
-    graph = with_handles(with_subgraphs(graph))
+    graph = with_handles(with_subgraphs(with_stored_customs(graph)))
     return _Writer(stripped, lut == "metadata").write_model(
         with_decoders(graph) if lut == "decode" else graph
     )

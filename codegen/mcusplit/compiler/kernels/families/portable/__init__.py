@@ -8,6 +8,8 @@ from mcusplit.compiler.kernels.families.portable import (
     products,
     recurrent,
     reduction,
+    signal,
+    spectra,
     standardizing,
 )
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
@@ -15,7 +17,18 @@ from mcusplit.compiler.kernels.family import Family
 
 __all__ = ["FAMILY", "calls"]
 
-_MODULES = (elementwise, logic, movement, pooling, products, recurrent, reduction, standardizing)
+_MODULES = (
+    elementwise,
+    logic,
+    movement,
+    pooling,
+    products,
+    recurrent,
+    reduction,
+    signal,
+    spectra,
+    standardizing,
+)
 
 FAMILY = Family(
     "portable",

@@ -1,12 +1,12 @@
 """Kernels that move values, or ask for them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mcusplit.compiler.kernels import arguments as takes
-from mcusplit.compiler.kernels.arguments import Argument, Constant
+from mcusplit.compiler.kernels.arguments import WORD_BYTES, Argument, Constant
 from mcusplit.compiler.kernels.declaration import Kernel, Terms
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
 from mcusplit.compiler.kernels.footprints import Footprint, OwnRow, Paired
@@ -27,21 +27,49 @@ class CopyKernel(WalkKernel):
     sizes: tuple[int, ...]
     input: Strided
     output: Strided
+    run_words: int = 0
+    """Set where each run starts at a word and goes on through whole ones."""
 
     name = "copy"
     parameters = (takes.output(), takes.source())
     takes_views = True
 
+    def variant_words(self) -> list[str]:
+        return ["words"] if self.run_words else []
+
+    def work(self, rows: int) -> Terms:
+        terms = super().work(rows)
+        if self.run_words:
+            terms["outputs"] = terms["products"] = terms["runs"] * self.run_words
+        return terms
+
 
 def move_call(move: movement.Move) -> Call:
     walk = plan_walk(move.source, move.target)
-    kernel = CopyKernel(walk.sizes, *walk.views)
+    source, target = walk.views
+    kernel = CopyKernel(walk.sizes, source, target)
     return Call(kernel, kernel.rows, {"output": move.target, "input": move.source})
+
+
+def whole_move_call(move: movement.Move) -> Call:
+    """For tensors that lie together, which start at a word."""
+    walk, item_bytes = plan_walk(move.source, move.target), move.target.tensor.dtype.itemsize
+    outer_strides = (stride for view in walk.views for stride in view.strides[:-1])
+    counts = (walk.sizes[-1], move.source.start, move.target.start, *outer_strides)
+    in_words = (
+        item_bytes < WORD_BYTES
+        and all(view.strides[-1] == 1 for view in walk.views)
+        and not any(count * item_bytes % WORD_BYTES for count in counts)
+    )
+    run_words = walk.sizes[-1] * item_bytes // WORD_BYTES if in_words else 0
+    return replace(
+        move_call(move), kernel=CopyKernel(walk.sizes, walk.views[0], walk.views[1], run_words)
+    )
 
 
 @calls.register
 def _(copy: movement.Copy) -> list[Call]:
-    return [move_call(move) for move in copy.moves]
+    return [whole_move_call(move) for move in copy.moves]
 
 
 @dataclass(frozen=True)
