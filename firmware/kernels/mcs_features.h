@@ -48,7 +48,9 @@ MCS_INLINE void mcs_features_store(const mcs_features_t *layer, uint8_t *output,
              MCS_READ_CONSTANT(int64_t, lines, 2 * line + 1)) >>
             layer->shift;
         mcs_store(layer->output.type, output, at,
-                  layer->clamp.low + (steps < 0 ? 0 : steps > span ? span : (int32_t)steps));
+                  layer->clamp.low + (steps < 0      ? 0
+                                      : steps > span ? span
+                                                     : (int32_t)steps));
         return;
     }
     const float real = (layer->input.type == MCS_FLOAT32 ? value.real : (float)value.integer) *
@@ -58,7 +60,9 @@ MCS_INLINE void mcs_features_store(const mcs_features_t *layer, uint8_t *output,
         MCS_WRITE(float, output, at) = real;
     } else {
         mcs_store(layer->output.type, output, at,
-                  layer->clamp.low + (real > (float)span ? span : real > 0 ? (int32_t)real : 0));
+                  layer->clamp.low + (real > (float)span ? span
+                                      : real > 0         ? (int32_t)real
+                                                         : 0));
     }
 }
 

@@ -1,9 +1,9 @@
 /* A short-time Fourier transform, its bands and their logarithm. A row is one axis of one frame.
  * The scratch holds the transform, and after it the clip's peak.
  *
- * Floats take only steps that IEEE 754 defines to the last bit. In fixed point, each frame is raised
- * until its samples add up to nearly 2^28, which no bin can exceed, and logarithms are to base 2
- * with 16 bits of fraction. */
+ * Floats take only steps that IEEE 754 defines to the last bit. In fixed point, each frame is
+ * raised until its samples add up to nearly 2^28, which no bin can exceed, and logarithms are to
+ * base 2 with 16 bits of fraction. */
 #ifndef MCS_SPECTRUM_H
 #define MCS_SPECTRUM_H
 
@@ -16,7 +16,12 @@
 #define MCS_SILENCE (-0x20000000L)
 
 /* Each has 128 steps, and they follow one another in a table. */
-enum { MCS_LOG2_CURVE = 0, MCS_EXP2_CURVE = 129, MCS_SOFTPLUS_CURVE = 258 };
+enum {
+    MCS_LOG2_CURVE = 0,
+    MCS_EXP2_CURVE = 129,
+    MCS_SOFTPLUS_CURVE = 258,
+    MCS_ROOT_CURVE = 387
+};
 
 typedef struct {
     mcs_operand_t input;
@@ -77,9 +82,10 @@ MCS_INLINE int32_t mcs_spectrum_load(const mcs_spectrum_t *layer, uint8_t *value
         mcs_fft_write(&layer->fft, values, mcs_fft_place(places, i), mcs_complex(even, odd));
     }
     for (mcs_index_t i = layer->frame / 2; i < layer->fft.points; ++i) {
-        const mcs_value_t last = layer->frame % 2 && 2 * i < layer->frame
-                                     ? mcs_spectrum_windowed(layer, input, start, window, 2 * i, bits)
-                                     : zero;
+        const mcs_value_t last =
+            layer->frame % 2 && 2 * i < layer->frame
+                ? mcs_spectrum_windowed(layer, input, start, window, 2 * i, bits)
+                : zero;
         mcs_fft_write(&layer->fft, values, mcs_fft_place(places, i), mcs_complex(last, zero));
     }
     return bits;
@@ -116,7 +122,8 @@ MCS_INLINE void mcs_real_bands(const mcs_spectrum_t *layer, uint8_t *output, uin
     MCS_DIVISOR float divisor = (float)(layer->power == 2 ? peak * peak : peak);
     const float gain = 1 / divisor;
     for (mcs_index_t bin = layer->first_bin; bin < layer->end_bin; ++bin) {
-        const float x = MCS_WRITE(float, values, 2 * bin), y = MCS_WRITE(float, values, 2 * bin + 1);
+        const float x = MCS_WRITE(float, values, 2 * bin),
+                    y = MCS_WRITE(float, values, 2 * bin + 1);
         const float energy = x * x + y * y;
         MCS_WRITE(float, values, bin) = layer->power == 2 ? energy : sqrtf(energy);
     }
@@ -156,6 +163,13 @@ MCS_SHARED int32_t mcs_fixed_logarithm(uint64_t value, mcs_source_t curves) {
     return (bits - 1) * 0x10000L + mcs_on_curve(curves, MCS_LOG2_CURVE, along);
 }
 
+/* To about 15 bits, for a value below 2^60. */
+MCS_INLINE uint32_t mcs_fixed_root(uint64_t value, mcs_source_t curves) {
+    const int32_t half = (mcs_bit_count_wide(value | 1) + 1) / 2;
+    const int32_t along = (int32_t)(value << (64 - 2 * half) >> 48);
+    return (uint32_t)mcs_on_curve(curves, MCS_ROOT_CURVE, along) << 14 >> (30 - half);
+}
+
 MCS_INLINE int32_t mcs_fixed_finish(const mcs_spectrum_t *layer, int32_t logarithm,
                                     mcs_source_t curves) {
     if (!layer->takes_logarithm) {
@@ -164,7 +178,8 @@ MCS_INLINE int32_t mcs_fixed_finish(const mcs_spectrum_t *layer, int32_t logarit
         return octaves > 30 ? INT32_MAX : octaves < 0 ? 0 : (digits + digits) >> (30 - octaves);
     }
     if (layer->offset > 0) {
-        const int32_t gap = logarithm - layer->fixed_offset, sixteenths = (gap < 0 ? -gap : gap) >> 4;
+        const int32_t gap = logarithm - layer->fixed_offset,
+                      sixteenths = (gap < 0 ? -gap : gap) >> 4;
         logarithm = gap < 0 ? layer->fixed_offset : logarithm;
         logarithm += sixteenths >> 16 ? 0 : mcs_on_curve(curves, MCS_SOFTPLUS_CURVE, sixteenths);
     }
@@ -180,7 +195,7 @@ MCS_INLINE void mcs_fixed_bands(const mcs_spectrum_t *layer, uint8_t *output, ui
         const int64_t x = MCS_WRITE(int32_t, values, 2 * bin),
                       y = MCS_WRITE(int32_t, values, 2 * bin + 1);
         const uint64_t energy = (uint64_t)(x * x + y * y);
-        const uint64_t result = layer->power == 2 ? energy : mcs_root(energy);
+        const uint64_t result = layer->power == 2 ? energy : mcs_fixed_root(energy, curves);
         MCS_WRITE(uint32_t, values, 2 * bin) = (uint32_t)result;
         MCS_WRITE(uint32_t, values, 2 * bin + 1) = (uint32_t)(result >> 32);
     }

@@ -1,4 +1,5 @@
-/* Copies a tensor, with a part written over it at a place that is known only at run time. It has one row. */
+/* Copies a tensor, with a part written over it at a place that is known only at run time. It has
+ * one row. */
 #ifndef MCS_UPDATE_H
 #define MCS_UPDATE_H
 

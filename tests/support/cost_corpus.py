@@ -1,7 +1,7 @@
 """Seeded layers and networks of the kinds that real models have, for fitting and checking costs."""
 
 import functools
-from itertools import islice
+from itertools import islice, product
 from typing import NamedTuple
 
 from mcusplit.base.progress import no_progress
@@ -16,9 +16,11 @@ from support.cost_networks import (
 )
 from support.random_graphs import TYPES, operators_for, sweep
 from support.random_layers import add_layer
+from support.signal_models import front_ends, signal_operators
 
 LAYERS_PER_BUILD = 24
 MOST_ELEMENTS = 2400
+SIGNAL_LENGTHS = ((32, 64, 16), (64, 32, 128), (256, 128, 64), (512, 256, 512))
 
 
 def add_common_layer(net, source):
@@ -115,6 +117,14 @@ def corpus():
         Sample(wide_layers(seed), True, bits)
         for seed, bits in ((93, 4), (94, 3), (95, 6), (96, 2), (97, 1))
     )
+    yield from (
+        Sample(signal_operators(x, lengths), True) for x, lengths in enumerate(SIGNAL_LENGTHS)
+    )
+    for seed, (kind, longest) in enumerate(
+        product(("micro", "stft", "logmel", "mfcc"), (64, 256, 512))
+    ):
+        yield Sample(front_ends(seed, 4 if kind == "micro" else 8, kind, longest), True)
+    yield from (Sample(aligned_copies(seed), True) for seed in range(220, 223))
 
 
 def rare_corpus():
@@ -143,6 +153,13 @@ def long_rare_layers(seed):
     net = Builder(seed, TYPES[1])
     for name in ("CUMSUM", "DYNAMIC_UPDATE_SLICE") * 3:
         add_layer(net, name, net.input(1, net.pick(8, 12, 20), net.pick(12, 16)))
+    return net
+
+
+def aligned_copies(seed):
+    net = Builder(seed, TYPES[2 * (seed % 3 == 2)])
+    for name in ("CONCATENATION", "SLICE", "SPLIT", "PAD") * 3:
+        add_layer(net, name, net.input(1, net.pick(2, 5, 8), net.pick(1, 4), net.pick(16, 32, 40)))
     return net
 
 

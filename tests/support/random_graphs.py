@@ -23,7 +23,7 @@ TYPES = (INT8, FLOAT32, INT16)
 OPERATOR_SHARES = [(dtype.name, share) for dtype in TYPES for share in (0, 1)]
 MAX_ELEMENTS = 600
 GRAPHS_PER_BUILD = 25
-RUNS_OF_LAYERS = ("ATTENTION", "CURVE", "INTEGERS", "STANDARDIZE")
+RUNS_OF_LAYERS = ("ATTENTION", "CURVE", "INTEGERS", "SHIFT_REGISTER", "SPECTRUM", "STANDARDIZE")
 # A float that is a last bit off may round or rank otherwise, so these come first only.
 FRAGILE = (
     *("QUANTIZE", "CAST", "ARG_MAX", "ARG_MIN", "CEIL", "FLOOR", "ROUND", "FLOOR_DIV", "FLOOR_MOD"),

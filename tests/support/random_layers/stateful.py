@@ -1,8 +1,11 @@
 """Operators that remember earlier inferences."""
 
 from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32
+from mcusplit.ir.graph.sketch import Sketch
+from mcusplit.model.frontends.tflite.schema import TYPE_CODES
 from support.builder import quantization, reach
-from support.random_layers.registry import generates
+from support.random_layers.registry import any_axis, generates, resized
+from support.signal_models import signal
 
 
 @generates("UNIDIRECTIONAL_SEQUENCE_LSTM", ranks=[3])
@@ -75,3 +78,25 @@ def delay(net, x, _):
     state = net.tensor(x.shape, x.dtype, x.quantization, is_state=True, initial=initial)
     net.layer("READ_VARIABLE", [state], net.like(x, x.shape))
     net.layer("ASSIGN_VARIABLE", [state, x], [])
+
+
+@generates("SHIFT_REGISTER")
+def shift_register(net, x, _):
+    """As a streaming model has one: earlier rows and the new ones, of which a later run stays."""
+    axis = any_axis(net, len(x.shape)) % len(x.shape) if net.pick(0, 1) else 0
+    count, sketch = net.pick(1, 2, 4), Sketch(net.like(x, ()).name)
+    initial = net.pick(None, net.random_constant(resized(x.shape, axis, count), x).data)
+    joined = sketch.after_earlier(x, axis, count, net.pick(0, 0, 1), initial)
+    start = net.pick(0, 1)
+    latest = sketch.part(joined, axis, start, joined.shape[axis] - start)
+    sketch.join([latest, net.pick(x, joined)], axis)
+    net.layers += sketch.layers
+
+
+@generates("SPECTRUM")
+def spectrum(net, x, _):
+    """By TFLM's own operator, along the last axis."""
+    if x.dtype != INT8:
+        length = max(4, 1 << (x.shape[-1] - 1).bit_length())
+        bins = ((*x.shape[:-1], length + 2), x.dtype, x.quantization)
+        signal(net, "Rfft", [x], bins, T=TYPE_CODES[x.dtype], fft_length=length)

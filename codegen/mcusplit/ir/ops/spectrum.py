@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mcusplit.ir.graph import FLOAT32, INT16, INT32, UINT32, UINT64, Array, Layer
-from mcusplit.ir.ops.bands import CURVE_STEPS, Bank, count_option, energies, rounded_roots
+from mcusplit.ir.ops.bands import CURVE_STEPS, Bank, count_option, energies
 from mcusplit.ir.ops.base import (
     Operation,
     constant,
@@ -34,11 +34,14 @@ SILENCE = -(1 << 29)
 LOGARITHM_STEP = math.log(2) / 65536
 """What 1 stands for, in a logarithm in fixed point."""
 SMALLEST_FLOOR = float(np.finfo(FLOAT32).tiny)
-_LOG2, _EXP2, _SOFTPLUS = range(3)
-CURVES = np.round(
-    65536
-    * np.stack([np.log2(1 + CURVE_STEPS), 2**CURVE_STEPS, np.log2(1 + 2 ** (-16 * CURVE_STEPS))])
-).astype(INT32)
+_LOG2, _EXP2, _SOFTPLUS, _ROOT = range(4)
+_SHAPES = (
+    np.log2(1 + CURVE_STEPS),
+    2**CURVE_STEPS,
+    np.log2(1 + 2 ** (-16 * CURVE_STEPS)),
+    CURVE_STEPS**0.5,
+)
+CURVES = np.round(65536 * np.stack(_SHAPES)).astype(INT32)
 
 
 @dataclass(frozen=True)
@@ -87,11 +90,18 @@ def _on_curve(curve: int, along: Array) -> Array:
     return np.asarray(low + ((high - low) * (along & 511) + 256 >> 9))
 
 
+def _bit_counts(values: Array) -> Array:
+    return np.where(values >> 32, 32 + bit_length(values >> 32), bit_length(values.astype(UINT32)))
+
+
+def _fixed_roots(values: Array) -> Array:
+    half = (_bit_counts(values | 1) + 1) // 2
+    along = (values << (64 - 2 * half).astype(UINT64) >> 48).astype(np.int64)
+    return np.asarray(_on_curve(_ROOT, along) << 14 >> 30 - half, UINT64)
+
+
 def _fixed_logarithms(values: Array) -> Array:
-    upper = (values >> 32).astype(np.int64)
-    bits = np.where(
-        upper, 32 + bit_length(upper), bit_length(values.astype(UINT32).astype(np.int64))
-    )
+    bits = _bit_counts(values)
     along = (values << (64 - bits).astype(UINT64) >> 47 & 0xFFFF).astype(np.int64)
     return np.where(values, (bits - 1 << 16) + _on_curve(_LOG2, along), SILENCE)
 
@@ -161,10 +171,10 @@ class Spectrum(Operation):
         frames = frames.astype(np.int64)
         bits = FRAME_BITS - bit_length(abs(frames).sum(1, keepdims=True) | 1)
         bins = energies(self.fft.forward((frames << bits) * self.fixed_window + (1 << 30) >> 31))
-        bins = bins if self.power == 2 else rounded_roots(bins).astype(UINT64)
+        bins = bins if self.power == 2 else _fixed_roots(bins)
         taps, weights = self.fixed_bank.padded if self.fixed_bank else (None, np.ones(1))
         runs = bins[:, taps]
-        dropped = np.maximum(bit_length(runs.max(1) >> 32) + 32 - WEIGHED_BITS, 0)
+        dropped = np.maximum(_bit_counts(runs.max(1)) - WEIGHED_BITS, 0)
         sums = ((runs >> dropped[:, None].astype(UINT64)) * weights.astype(UINT64)).sum(1)
         gains = (bits << 16) + _fixed_logarithms(np.array(peak, UINT64))
         found = _fixed_logarithms(sums) + (dropped << 16) + self.fixed_unit - self.power * gains

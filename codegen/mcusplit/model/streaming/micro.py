@@ -57,7 +57,7 @@ def _gains(settings: FrontEnd, fraction_bits: int) -> Array:
     def gain(estimates: Array) -> Array:
         noise = estimates.astype(FLOAT32) / single(2**fraction_bits) + single(settings.pcan_offset)
         shares = _in_double(lambda x: x ** -float(single(settings.pcan_strength)), noise)
-        return np.minimum(shares * 2**settings.gain_bits + single(0.5), 32767).astype(INT32)
+        return np.asarray(np.minimum(shares * 2**settings.gain_bits + single(0.5), 32767), INT32)
 
     starts = 2 ** np.arange(1, 32)
     first, middle, last = (gain(starts * share // 2) for share in (2, 3, 4))
