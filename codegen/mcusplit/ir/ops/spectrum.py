@@ -23,7 +23,7 @@ from mcusplit.ir.ops.base import (
     require_type,
 )
 from mcusplit.ir.ops.fixedpoint import bit_length
-from mcusplit.ir.ops.fourier import Fft
+from mcusplit.ir.ops.fourier import LONGEST_TRANSFORM, Fft
 
 SPECTRUM = "SPECTRUM"
 COMPLEX = 0
@@ -198,7 +198,7 @@ def amount_option(layer: Layer, name: str) -> float:
 
 def _framing(layer: Layer, elements: int, shape: Sequence[int], frame: int) -> Framing:
     require(len(shape) == 3 and elements % shape[1] == 0, "has an output of another shape")
-    step, before = count_option(layer, "step", 1), count_option(layer, "before", -elements)
+    step, before = count_option(layer, "step", 1), count_option(layer, "before", -LONGEST_TRANSFORM)
     reflects = bool(option(layer, "reflects", False))
     framing = Framing(elements // shape[1], shape[1], shape[0], frame, step, before, reflects)
     overhang = max(-framing.reach.start, framing.reach.stop - framing.samples)

@@ -125,7 +125,7 @@ def clip_length(settings: FrontEnd, frames: int) -> int:
     assert settings.frame and settings.step and settings.fft  # noqa: PT018
     spanned = settings.frame if settings.library == "tf" else settings.fft
     least = (frames - 1) * settings.step + {"no": spanned, "end": 1}.get(settings.pad, 0)
-    lengths = range(max(least, 1), least + settings.step)
+    lengths = range(max(least, 1), max(least + settings.step, 2))
     if settings.length:
         if settings.length not in lengths:
             raise InputError(
@@ -135,9 +135,10 @@ def clip_length(settings: FrontEnd, frames: int) -> int:
         return settings.length
     if settings.pad == settings.peak == "no":
         return least
+    plain = frames * settings.step if settings.pad == "end" else least or lengths[-1]
     units = (settings.rate * seconds for seconds in (1, 0.5, 0.1))
     rounded = (math.floor(math.ceil(lengths[0] / unit) * unit + 1e-6) for unit in units)
-    length = next((each for each in rounded if each in lengths), lengths[0])
+    length = next((each for each in rounded if each in lengths), plain)
     if length % settings.rate:
         notice(
             f"A clip is taken to have {length:,} samples. If it had others in training, set length."
