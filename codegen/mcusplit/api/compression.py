@@ -84,7 +84,7 @@ def compress(
         graph = apply_spec(plain, read_tensor_names(original), Path(spec), format)
         report, verdict = describe_compression(plain, graph, None, one_table=False), None
     else:
-        converted = job.convert(progress, known)
+        converted = job.convert(progress, known, is_for_files=True)
         fits = fit_test(job, converted, known, lambda graph: len(write_tflite(graph, lut=format)))
         converted = compress_and_measure(job, converted, Target(format, fits), progress)
         assert converted.compression is not None

@@ -136,7 +136,7 @@ def split(
     tolerance = Tolerance(options["rtol"], options["atol"])
     source, groups, converted = job.source, job.grouping.groups, None
     try:
-        converted = job.convert(progress)
+        converted = job.convert(progress, is_for_files=True)
     except UnsupportedError as error:
         if source.group_folder is None or job.calibrating.calibration is not None:
             raise

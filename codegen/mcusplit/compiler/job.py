@@ -64,11 +64,14 @@ class Job:
             replace(_for_stage(Streamer, options), detecting=_for_stage(Detecting, options)),
         )
 
-    def convert(self, progress: Progress, boards: Sequence[Board] = ()) -> Converted:
+    def convert(
+        self, progress: Progress, boards: Sequence[Board] = (), *, is_for_files: bool = False
+    ) -> Converted:
         demands = Demands(
             all(runtime_of(board).per_channel_dense for board in boards if board.runtime),
             any(backend_of(board).wants_powers_of_two for board in boards),
             self.compressing.is_asked,
+            is_for_files,
         )
         converted = convert(self.source, self.grouping, self.calibrating, demands, progress)
         return with_remedy_cost(converted, boards, self.goal)

@@ -24,6 +24,7 @@ from mcusplit.model.samples import SampleFormat, seeded_samples
 from mcusplit.model.samples.class_labels import class_labels_for
 from mcusplit.model.simplify import fold_constants
 from mcusplit.model.simplify.recognizing import with_known_forms
+from mcusplit.model.simplify.spectrograms import with_spectrograms
 from mcusplit.model.streaming.streamer import Saving, Streamer, with_default_window
 from mcusplit.options.choices import State
 
@@ -35,6 +36,8 @@ class Demands:
     per_channel_dense: bool = True
     power_of_two: bool = False
     compresses: bool = False
+    is_for_files: bool = False
+    """Other runtimes will read the result, so it keeps operators that they have and we replace."""
 
 
 @dataclass(frozen=True)
@@ -68,8 +71,12 @@ def convert(
         progress("Converting", 0, 1)
     lowered = source.lower(grouping.groups)
     model, format = lowered.model, SampleFormat(options.preprocessing, dict(lowered.axes))
+    graph = fold_constants(model.graph) if is_imported else model.graph
+    if not demands.is_for_files or options.calibration is not None:
+        graph = with_spectrograms(graph)
+        model = model if graph is model.graph else Model(graph, graph)
     if is_imported:
-        graph = with_known_forms(fold_constants(model.graph))
+        graph = with_known_forms(graph)
         model = Model(graph, graph)
         check_import(source, graph, format, lowered.retyping)
         progress("Converting", 1, 1)

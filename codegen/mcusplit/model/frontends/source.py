@@ -10,6 +10,7 @@ from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import Array, Graph, Layer, Tensor
 from mcusplit.ir.ops import Reference, Unsupported, interpret
 from mcusplit.model.frontends.model import Model
+from mcusplit.model.simplify.complex_numbers import without_complex_numbers
 
 Runner = Callable[[Mapping[str, Array]], dict[str, Array]]
 """From arrays by tensor name to a group's outputs by name, in the source's own layout."""
@@ -111,6 +112,7 @@ class Source(ABC):
 class TfliteSource(Source):
     def __init__(self, model: Model) -> None:
         self._model, self.outline = model, model.graph
+        self._replaced = {*self.outline.layers} - {*without_complex_numbers(self.outline).layers}
 
     def lower(self, groups: Sequence[Graph]) -> Lowered:
         return Lowered(
@@ -126,11 +128,11 @@ class TfliteSource(Source):
         return run
 
     def macs(self, layer: Layer) -> int:
-        return 0 if self.unsupported(layer) else interpret(layer).macs
+        return 0 if layer in self._replaced or self.unsupported(layer) else interpret(layer).macs
 
     def unsupported(self, layer: Layer) -> str | None:
         try:
             interpret(layer)
         except Unsupported as problem:
-            return str(problem)
+            return None if layer in self._replaced else str(problem)
         return None

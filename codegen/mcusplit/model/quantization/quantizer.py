@@ -10,6 +10,7 @@ from mcusplit.ir.graph import FLOAT32, INT16, Graph, Layer, Options, Tensor
 from mcusplit.ir.ops import interpret_all
 from mcusplit.ir.ops.control import with_inner
 from mcusplit.ir.ops.recurrent import Lstm
+from mcusplit.ir.ops.spectrum import SPECTRUM
 from mcusplit.model.quantization.formats import Format, Range
 from mcusplit.model.quantization.rewriting import Rewriter, Rounding
 from mcusplit.model.quantization.scales import choose_formats, scale_classes
@@ -44,6 +45,7 @@ class Quantizer:
         taken = {layer for whole in self.wholes.values() for layer in whole.region.layers}
         self.plain_operations = {x: op for x, op in self.all_operations.items() if x not in taken}
         unseen = {t for layer in taken - self.wholes.keys() for t in layer.outputs}
+        unseen |= _signals(self.graph)
         tensors = (t for each in self.graph.all_graphs() for t in each.tensors() if t not in unseen)
         self.classes = scale_classes(tensors, self.plain_operations, self.trained)
         self.class_of = {tensor: members for members in self.classes for tensor in members}
@@ -82,6 +84,20 @@ class Quantizer:
     def build(self, formats: Mapping[Tensor, Format], rounding: Rounding) -> Graph:
         rewriter = Rewriter(formats, rounding, self.plain_operations, self.wholes)
         return with_distinct_names(rewriter.rewritten(self.graph))
+
+
+def _signals(graph: Graph) -> set[Tensor]:
+    """What leads to a SPECTRUM alone stays float, as 8 bits would lose all quiet sound."""
+    readers, found = graph.readers(), set[Tensor]()
+    leading = {layer for layer in graph.layers if layer.operator == SPECTRUM}
+    for layer in reversed(graph.layers if leading else ()):
+        leading.update([layer] if layer.outputs and found.issuperset(layer.outputs) else ())
+        found.update(
+            t
+            for t in layer.activations
+            if leading.issuperset(readers[t]) and t not in graph.outputs
+        )
+    return found
 
 
 def _with_products(graph: Graph) -> Graph:

@@ -23,7 +23,7 @@ from mcusplit.model.simplify.joining import rename, rewire
 # TFLM has no sound integer form of these, so they run in float between conversions.
 STAY_FLOAT = (
     *("ADD_N", "CAST", "CUMSUM", "DEQUANTIZE", "L2_POOL_2D", "QUANTIZE", "REDUCE_PROD", "SVDF"),
-    *("ZEROS_LIKE", *REAL_FUNCTIONS),
+    *("SPECTRUM", "ZEROS_LIKE", *REAL_FUNCTIONS),
 )
 _RELU6 = 3
 # TFLM scales the sums of int16 convolutions by less than twice this.
@@ -31,7 +31,7 @@ LARGEST_INT16_FACTOR = 64
 
 
 def has_int16_form(operator: str) -> bool:
-    return operator == "HARD_SWISH" or OPERATORS[operator].int16 == TFLM
+    return operator == "HARD_SWISH" or (operator in OPERATORS and OPERATORS[operator].int16 == TFLM)
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,7 @@ class Rewriter:
             yield layer
         elif (
             layer.operator in STAY_FLOAT
+            or not variables
             or (layer.operator in CHANNEL_AXES and not is_weighted)
             or (dtype == INT16 and not has_int16_form(layer.operator))
         ):

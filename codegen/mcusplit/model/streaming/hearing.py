@@ -10,12 +10,14 @@ from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import FLOAT32, Array, Graph, Tensor
 from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.ir.ops import Reference
+from mcusplit.ir.ops.spectrum import SPECTRUM
 from mcusplit.model.samples import Data, Preprocessing, SampleFormat, Samples, load_samples
 from mcusplit.model.samples.files import read_arrays
 from mcusplit.model.samples.front_end import FrontEnd, read_front_end
 from mcusplit.model.samples.given import to_stored
 from mcusplit.model.samples.stream import Stream
-from mcusplit.model.simplify.joining import with_distinct_names
+from mcusplit.model.simplify import fold_constants
+from mcusplit.model.simplify.joining import rewire, with_distinct_names
 from mcusplit.model.streaming.front_end import front_end_graph
 from mcusplit.model.streaming.layout import Layout, clip_length, fit_layout
 
@@ -72,7 +74,8 @@ class Hearing:
             self.layout.settings, stream.span, features, lines, keeps_noise=is_continuous
         )
         layers = (*(replace(layer, number=number) for layer in front.layers), *graph.layers)
-        return with_distinct_names(replace(graph, layers=layers, inputs=front.inputs))
+        joined = replace(graph, layers=layers, inputs=front.inputs)
+        return with_distinct_names(_without_float_samples(joined))
 
     def lines(self, tensor: Tensor) -> Array:
         """The gain and the offset that --mean and --scale give each axis and feature."""
@@ -109,6 +112,20 @@ class Hearing:
             }
 
         return replace(signals, make=make)
+
+
+def _without_float_samples(graph: Graph) -> Graph:
+    """A spectrogram inside the model can read the 16-bit signal itself, which spares its floats' RAM."""
+    (signal,), layers = graph.inputs, []
+    same = {signal}
+    for layer in graph.layers:
+        reads_signal = bool(layer.activations) and layer.activations[0] in same
+        same.update(
+            layer.outputs if reads_signal and layer.operator in ("DEQUANTIZE", "RESHAPE") else ()
+        )
+        is_direct = reads_signal and layer.operator == SPECTRUM
+        layers.append(rewire(layer, {layer.activations[0]: signal}) if is_direct else layer)
+    return fold_constants(replace(graph, layers=tuple(layers)))
 
 
 def require_no_clip(settings: FrontEnd, stream: str) -> None:

@@ -2,6 +2,7 @@
 
 from mcusplit.model.frontends.onnx import (
     arithmetic,
+    fourier,
     movement,
     products,
     recurrent,
@@ -23,4 +24,5 @@ CONVERTERS: dict[str, Converter] = {
     "DequantizeLinear": rounding.dequantize,
     "QuantizeLinear": rounding.quantize,
     "Resize": spatial.resize,
+    "STFT": fourier.stft,
 }
