@@ -30,6 +30,7 @@ if [ "$1" != runtime ]; then
     has git || need git
     has cmake || need cmake
     has ccache || need ccache
+    has espeak-ng || need espeak-ng
     has chromium || need chromium
     # The other emulated boards.
     compiles string.h riscv64-unknown-elf-gcc --specs=picolibc.specs ||
@@ -61,7 +62,7 @@ if [ "$1" != runtime ] && ! has renode && [ ! -e .tools/renode/bin/renode ]; the
 fi
 
 install_pytorch() {
-    echo "Installing PyTorch into .tools, for the test of docs/pytorch.md"
+    echo "Installing PyTorch into .tools, with torchaudio and librosa, as judges"
     "$(find_python)" -m venv --clear .tools/pytorch
     .tools/pytorch/bin/python -m pip install --quiet --no-compile --requirement requirements/pytorch.txt
     cp requirements/pytorch.txt .tools/pytorch/installed

@@ -2,27 +2,21 @@
 
 import re
 import shlex
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import mcusplit
-from support.environment import CHECKOUT, cli, unavailable
-
-PYTHON = CHECKOUT / ".tools" / "pytorch" / "bin" / "python"
+from support.environment import CHECKOUT, cli, run_in_pytorch
 
 
 @pytest.fixture(scope="module")
 def exported(tmp_path_factory):
     """The page's script and the other models share a process, as PyTorch is slow to import."""
-    if not PYTHON.exists():
-        unavailable("PyTorch is not installed; `make test-slow` installs it")
     folder = tmp_path_factory.mktemp("pytorch")
     script = "".join(blocks("python")) + Path(__file__).with_name("torch_models.py").read_text()
-    done = subprocess.run([PYTHON, "-c", script], cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    run_in_pytorch(script, folder)
     return folder
 
 

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from support.environment import require_boards
@@ -15,6 +17,18 @@ def test_the_camera_example(tmp_path):
         "stripes_invoke_streamed"
         in next(copy.glob("libraries/stripes/examples/*/*.ino")).read_text()
     )
+
+
+def test_the_wake_word_example(tmp_path):
+    require_boards("nano33ble")
+    copy, printed = run_example("wake-word", tmp_path)
+    assert len(re.findall(r"\d\.\d\d +Okay Nabu +[01]\.\d\d", printed)) == 2
+    assert "bit-exact" in printed
+    header = (copy / "libraries/okay_nabu/src/okay_nabu_audio.h").read_text()
+    for name in re.findall(
+        r"okay_nabu_(?:on|push)_\w+|OKAY_\w+", (copy / "listen/listen.ino").read_text()
+    ):
+        assert name in header
 
 
 def test_the_three_boards_example(tmp_path):

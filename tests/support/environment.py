@@ -109,3 +109,12 @@ def cli_json(*arguments, **options):
 def packed_host(folder):
     (folder / "packed.toml").write_text('kernels = "packed"\n' + Path(SANITIZED_HOST).read_text())
     return str(folder / "packed.toml")
+
+
+def run_in_pytorch(script, folder):
+    """In the environment that `make test-slow` installs, which also has torchaudio and librosa."""
+    python = CHECKOUT / ".tools" / "pytorch" / "bin" / "python"
+    if not python.exists():
+        unavailable("PyTorch is not installed; `make test-slow` installs it")
+    done = subprocess.run([python, "-c", script], cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-3000:]
