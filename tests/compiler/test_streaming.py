@@ -125,7 +125,7 @@ def test_cuts_and_recordings_work_and_the_whole_model_is_the_judge(tmp_path):
 def scoring_network(*shape):
     net = Builder(4)
     x = net.conv(net.input(1, *shape, reach=12), 4, (3, 1))
-    net.softmax(net.dense(net.reshape(x, 1, x.elements), 3), beta=0.3)
+    net.softmax(net.dense(net.reshape(x, 1, x.elements), 3), beta=0.03)
     return net
 
 
@@ -152,27 +152,28 @@ def assert_library_hears_the_same(model, samples, inputs, folder, **options):
 
 
 @pytest.mark.parametrize(
-    ("front_end", "stride", "incremental", "axes"),
+    ("front_end", "stride", "incremental", "axes", "usual_score"),
     [
-        ("tf-logmel:frame=64,step=24,high=8000", 2, True, 1),
-        ("micro:frame=64,step=24,divisor=60", 4, True, 1),
+        ("tf-logmel:frame=64,step=24,high=8000", 2, True, 1, 0.26),
+        ("micro:frame=64,step=24,divisor=60", 4, True, 1, 0.27),
         (
             "torchaudio-logmel:fft=32,axes=3,rate=100,range=2,arithmetic=fixed,layout=tfa",
             11,
             False,
             3,
+            0.45,
         ),
     ],
 )
 def test_the_library_gives_the_events_that_verify_does(
-    front_end, stride, incremental, axes, tmp_path
+    front_end, stride, incremental, axes, usual_score, tmp_path
 ):
     samples = np.tile(noisy_chirp(1500, axes=axes), (4, 1))
     options = {
         "preprocessing": mcusplit.Preprocessing(front_end=front_end, stride=stride),
         "incremental": incremental,
         "class_labels": ['a "b"', "silence", "c"],
-        "threshold": 0.35,
+        "threshold": usual_score,
         "smoothing": 2,
         "pause_ms": 20,
     }

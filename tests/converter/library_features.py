@@ -8,7 +8,7 @@ import numpy as np
 
 os.environ["NUMBA_DISABLE_JIT"] = "1"
 # Its compiled part is built for CUDA, and none of these transforms uses that.
-sys.modules["torchaudio._extension"] = mock.MagicMock()
+sys.modules["torchaudio._extension"] = mock.MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
 
 import librosa  # noqa: E402
 import torch  # noqa: E402

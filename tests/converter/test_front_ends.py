@@ -175,7 +175,9 @@ def test_a_wake_word_is_heard_when_its_own_pipeline_hears_it(name, wake_words, t
         )
         rises = np.flatnonzero(np.diff(means > threshold, prepend=False) & (means > threshold))
         assert result.ok
-        assert [x.seconds for x in result.events] == pytest.approx(0.05 + 0.03 * rises)
+        # Its features and LiteRT's kernels round otherwise, so a rise may come one step apart.
+        seconds = [x.seconds for x in result.events]
+        assert seconds == pytest.approx(0.05 + 0.03 * rises, abs=0.031)
 
 
 def assert_is_one_step(model, right, signals, folder, atol):

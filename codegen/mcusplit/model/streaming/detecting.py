@@ -53,9 +53,8 @@ class Detecting:
             raise InputError(f"--background names {name!r}. The classes are {', '.join(names)}.")
         is_background = self.background.__contains__ if self.background else _names_no_event
         background = tuple(index for index, name in enumerate(names) if is_background(name))
-        return Detection(
-            threshold, smoothing, math.ceil(pause_ms / 1000 / hop_seconds - 1e-9), background
-        )
+        pause = math.ceil(pause_ms / 1000 / hop_seconds - 1e-9)
+        return Detection(float(threshold), int(smoothing), pause, background)
 
 
 def _gives_probabilities(graph: Graph) -> bool:
