@@ -15,6 +15,7 @@ SECTIONS = (
     "memory",
     "backends",
     "importing",
+    "listening",
     "planning",
     "compression",
     "quantising",

@@ -168,8 +168,8 @@ def test_a_wake_word_is_heard_when_its_own_pipeline_hears_it(name, wake_words, t
     )
     frames = MicroWakeWordFeatures().process_streaming(sound.tobytes())
     means = np.array([judge.process_streaming_prob(frame) for frame in frames][2::3])
-    # The second threshold is one that this voice passes.
-    for threshold in (judge.probability_cutoff, 0.9 * means.max()):
+    # The second threshold is one that this voice passes, on the steep part of the rise.
+    for threshold in (judge.probability_cutoff, 0.6 * means.max()):
         result = mcusplit.run(
             manifest(name), ["host"], tmp_path, inputs=wake_words, threshold=threshold, pause_ms=0
         )

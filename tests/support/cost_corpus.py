@@ -17,6 +17,7 @@ from support.cost_networks import (
 from support.random_graphs import TYPES, operators_for, sweep
 from support.random_layers import add_layer
 from support.signal_models import front_ends, signal_operators
+from support.vision_models import HEADS, cameras, detectors, postprocesses
 
 LAYERS_PER_BUILD = 24
 MOST_ELEMENTS = 2400
@@ -125,6 +126,22 @@ def corpus():
     ):
         yield Sample(front_ends(seed, 4 if kind == "micro" else 8, kind, longest), True)
     yield from (Sample(aligned_copies(seed), True) for seed in range(220, 223))
+    yield from (Sample(net, True) for net in vision_corpus())
+
+
+def vision_corpus():
+    yield from (cameras(seed, 2 if seed < 4 else 20, 32) for seed in range(9))
+    for seed, dtype in enumerate(TYPES[:2] * 2):
+        yield postprocesses(seed, dtype, 3, 40 if seed < 2 else 120)
+        # As in use, few of the scores pass.
+        yield from (
+            detectors(seed, dtype, HEADS[i::4], [0.995], 32 if seed < 2 else 96) for i in range(4)
+        )
+        net = Builder(seed, dtype)
+        net.allows_other_judges = True
+        for depth in (10, 30, 100, 200):
+            add_layer(net, "TOPK_V2", net.input(1, depth))
+        yield net
 
 
 def rare_corpus():

@@ -27,6 +27,7 @@ RUNS_OF_LAYERS = ("ATTENTION", "CURVE", "INTEGERS", "SHIFT_REGISTER", "SPECTRUM"
 # A float that is a last bit off may round or rank otherwise, so these come first only.
 FRAGILE = (
     *("QUANTIZE", "CAST", "ARG_MAX", "ARG_MIN", "CEIL", "FLOOR", "ROUND", "FLOOR_DIV", "FLOOR_MOD"),
+    "TOPK_V2",
     *COMPARISONS,
 )
 

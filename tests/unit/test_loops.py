@@ -10,8 +10,10 @@ import mcusplit
 from mcusplit.ir.graph import BOOL, FLOAT32, INT8, INT32, Graph, Layer
 from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.ir.ops import OPERATORS, Reference
+from mcusplit.ir.ops.registry import CUSTOM_OPERATORS
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.frontends.tflite.delays import DELAYS
 from mcusplit.model.samples import load_samples, seeded_samples
 from mcusplit.model.simplify.joining import rewire
 from mcusplit.target.board.runtimes import resolver_methods
@@ -219,9 +221,4 @@ def test_every_operator_of_tflms_is_accounted_for():
         "VAR_HANDLE",
         "WHILE",
     }
-    missing = {
-        x
-        for x in resolver_methods().keys() - OPERATORS.keys() - read_away
-        if not x.startswith("Signal")
-    }
-    assert missing == {"TFLite_Detection_PostProcess"}
+    assert resolver_methods().keys() <= {*OPERATORS, *CUSTOM_OPERATORS, *DELAYS, *read_away}

@@ -175,7 +175,8 @@ def _share_labels(options: RunOptions) -> tuple[RunOptions, RunOptions]:
         and isinstance(calibration, str | Path)
         and Path(inputs) == Path(calibration)
     )
-    if own is None and (not are_for_inputs or is_one_file):
+    are_boxes = isinstance(labels, str | Path) and Path(labels).is_dir()
+    if own is None and (not are_for_inputs or (is_one_file and not are_boxes)):
         own = labels
     return options | {"labels": own}, options | {"labels": labels if are_for_inputs else None}
 

@@ -87,20 +87,14 @@ def analyze(
         converted, placement, problem = None, None, None
         has_data = options.get("calibration") is not None or options.get("labels") is not None
         try:
-            streams = job.streamer.incremental or job.calibrating.preprocessing.front_end
-            if (
-                known
-                or has_data
-                or streams
-                or job.calibrating.asks_for_more
-                or job.compressing.is_asked
-            ):
+            asks_for_more = job.calibrating.asks_for_more or job.compressing.is_asked
+            if known or has_data or job.adds_ends or asks_for_more:
                 converted = compress_for_boards(job, job.convert(progress, known), known, progress)
             if converted and known:
                 converted, placement = place_in_time(job, converted, known)
                 placement.require_fit()
             elif converted:
-                converted = job.stream(converted)
+                converted = job.with_ends(converted)
         except (UnsupportedError, DoesNotFitError) as error:
             problem = str(error)
         graph = converted.model.graph if converted else job.source.outline
@@ -143,6 +137,8 @@ def split(
         notice(f"Only groups/{source.group_folder} is written, as {error}")
     if job.calibrating.preprocessing.front_end:
         notice("The groups hold the model alone. Its front end is in what `generate` writes.")
+    if job.calibrating.preprocessing.camera:
+        notice("The groups hold the model alone. Its camera is in what `generate` writes.")
     files, own_paths = source_files(source, groups)
     files |= tflite_files(converted.groups) if converted else {}
     if inputs is not None and not verify:

@@ -98,7 +98,7 @@ def record(
                 raise InputError("A back end may change the right answers. Give its --board too.")
             note_unused_without_boards(options)
             job = Job.open(model, options)
-            converted = job.stream(compress_for_boards(job, job.convert(progress), (), progress))
+            converted = job.with_ends(compress_for_boards(job, job.convert(progress), (), progress))
             blank = Cases(
                 converted.model, NO_SAMPLES, converted.state == "keep", whole=converted.whole
             )

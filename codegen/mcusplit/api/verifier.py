@@ -10,12 +10,14 @@ from mcusplit.api.diagnosis import Diagnosis
 from mcusplit.api.files import replacing_file, writable_path
 from mcusplit.api.reporting import describe_failure
 from mcusplit.api.rig import Rig
+from mcusplit.api.scoring import BoxScorer, drawn_paths, save_pictures
 from mcusplit.api.unused import note_unused_for_verifying
 from mcusplit.base.errors import InputError, McusplitError
 from mcusplit.base.npz import write_npz
-from mcusplit.base.progress import Progress
-from mcusplit.device.verification import Tolerance, Verification, Workload, run_workload
+from mcusplit.base.progress import Progress, note_unused
+from mcusplit.device.verification import Cases, Tolerance, Verification, Workload, run_workload
 from mcusplit.device.verification.results import AGREEMENT, Limit
+from mcusplit.ir.graph import Array
 from mcusplit.model.conversion import Converted
 from mcusplit.model.frontends import Model
 from mcusplit.model.quantization import QuantizationReport
@@ -32,6 +34,9 @@ class Verifier:
     workload: Workload
     options: VerifyOptions
     outputs_path: Path | None
+    scorer: BoxScorer | None
+    pictures: dict[Path, Path]
+    """Where each is to be drawn."""
 
     @staticmethod
     def prepare(
@@ -45,14 +50,12 @@ class Verifier:
         _require_sound(options)
         outputs_path = writable_path(options.get("save_outputs"), "outputs")
         rig = Rig.prepare(plan, options)
-        cases, labels = cases_for(model, rig.plan, options, stack, whole), options.get("labels")
-        if labels is not None:
-            labels = load_labels(labels, cases.samples.result_count, cases.samples.paths)
-            require_labels_suit(model.graph.outputs[0], labels)
-        else:
-            labels = labels_from_folders(cases.samples, plan.samples, model.graph)
-        if labels is None and options.get("min_accuracy") is not None:
+        cases = cases_for(model, rig.plan, options, stack, whole)
+        scorer = BoxScorer.of(plan, cases, options)
+        labels = None if scorer else _class_numbers(plan, cases, options)
+        if labels is None and not scorer and options.get("min_accuracy") is not None:
             raise InputError("--min-accuracy needs --labels.")
+        pictures = drawn_paths(options, cases.samples.paths)
         note_unused_for_verifying(options, rig)
         workload = Workload(
             rig.plan,
@@ -60,8 +63,9 @@ class Verifier:
             Tolerance(options["rtol"], options["atol"]),
             options["repeat"],
             labels,
+            options.get("inputs") is not None or options.get("golden") is not None,
         )
-        return Verifier(rig, workload, options, outputs_path)
+        return Verifier(rig, workload, options, outputs_path, scorer, pictures)
 
     def run(
         self,
@@ -87,6 +91,7 @@ class Verifier:
             diagnosis.note_builds(sessions)
             result, stop = run_workload(folder, self.workload, sessions, progress)
         result = replace(result, damage=self.rig.plan.damage)
+        result = self.scorer.scored(result, folder) if self.scorer else result
         limits = list(_limits(result, options)) if result.samples else []
         if converted:
             report = converted.quantization
@@ -97,6 +102,11 @@ class Verifier:
             if self.outputs_path and result.samples:
                 with replacing_file(self.outputs_path) as staged:
                     write_npz(staged, result.outputs)
+            if self.pictures and result.predictions is None:
+                note_unused(
+                    "--save-pictures", "the outputs are no classes, and there is no --decode"
+                )
+            save_pictures(result.predictions or (), self.pictures)
             result = diagnosis.with_reproducers(result)
             if stop:
                 raise stop
@@ -104,6 +114,16 @@ class Verifier:
         except (McusplitError, KeyboardInterrupt, SystemExit) as error:
             error.result = replace(result, ok=False, error=describe_failure(error))  # type: ignore[union-attr]
             raise
+
+
+def _class_numbers(plan: Plan, cases: Cases, options: VerifyOptions) -> Array | None:
+    graph, samples, ranking = cases.model.graph, cases.samples, plan.samples.results
+    if (given := options.get("labels")) is None:
+        return labels_from_folders(samples, plan.samples, graph)
+    labels = load_labels(given, samples.result_count, samples.paths)
+    output = graph.outputs[0]
+    require_labels_suit(replace(output, shape=(ranking.classes,)) if ranking else output, labels)
+    return labels
 
 
 def _require_sound(options: VerifyOptions) -> None:
@@ -137,6 +157,13 @@ def _limits(result: Verification, options: VerifyOptions) -> Iterator[Limit]:
             "accuracy",
             result.accuracy.share >= least,
             f"The accuracy is {result.accuracy.share:.2%}; the least allowed is {least:.2%}.",
+        )
+    if least is not None and result.precision:
+        share = result.precision.map50
+        yield Limit(
+            "accuracy",
+            share >= least,
+            f"The mAP50 is {share:.2%}; the least allowed is {least:.2%}.",
         )
 
 

@@ -5,10 +5,18 @@ from mcusplit.cli.tables import NAME_WIDTH, Parts, compression, group_numbers, q
 from mcusplit.device.verification import DeviceResult, Verification
 from mcusplit.device.verification.accuracy import Accuracy
 from mcusplit.device.verification.events import Event, EventInFile
-from mcusplit.device.verification.wording import conclusions, speed, unit_name, verdict
+from mcusplit.device.verification.predictions import Box, Found, Prediction
+from mcusplit.device.verification.wording import (
+    conclusions,
+    detector_findings,
+    speed,
+    unit_name,
+    verdict,
+)
 
 MOST_CLASSES_SHOWN = 20
 CONFUSIONS_SHOWN = 10
+PREDICTIONS_SHOWN = 100
 PROFILE_DETAILS = {"flash_wait_cycles": "flash waits", "instructions": "instructions"}
 
 
@@ -76,6 +84,38 @@ def _events(events: list[Event] | None) -> Parts:
     return [table([*files, "seconds", "event", "score"], rows)]
 
 
+def _predictions(predictions: list[Prediction] | None) -> Parts:
+    rows: list[tuple[object, ...]] = []
+    for sample, each in enumerate((predictions or [])[:PREDICTIONS_SHOWN]):
+        name = each.file or sample
+        rows += [
+            (name, x.label, "" if x.score is None else f"{x.score:.2f}", *_corners(x))
+            for x in each.found
+        ] or [(name, "nothing")]
+    if not predictions or not rows:
+        return []
+    headings = [
+        "file" if predictions[0].file else "sample",
+        "class",
+        "score",
+        "left",
+        "top",
+        "right",
+        "bottom",
+    ]
+    parts: Parts = [table(headings[: max(map(len, rows))], rows)]
+    if len(predictions) > PREDICTIONS_SHOWN:
+        parts.append(
+            f"Those are the first {PREDICTIONS_SHOWN} of {len(predictions):,}; --json has them all."
+        )
+    return parts
+
+
+def _corners(found: Found) -> list[int]:
+    edges = (found.left, found.top, found.right, found.bottom) if isinstance(found, Box) else ()
+    return [round(edge) for edge in edges]
+
+
 def verification(result: Verification) -> Parts:
     rows = (
         (
@@ -93,6 +133,8 @@ def verification(result: Verification) -> Parts:
         *compression(result.compression),
         *quantization(result.quantization),
         *(part for device in result.devices for part in _profile(device)),
+        *_predictions(result.predictions),
+        *detector_findings(result),
         *_accuracy(result.accuracy),
         *_events(result.events),
         table(["device", "groups", "flash", "RAM", "arena", "speed", "verdict"], rows),

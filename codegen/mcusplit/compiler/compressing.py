@@ -129,4 +129,4 @@ def _placed(job: Job, converted: Converted, graph: Graph, boards: Sequence[Board
     """With these weights, and any front end."""
     groups = regroup_like(graph, converted.model.graph, converted.groups)
     trial = replace(converted, model=Model(graph, graph), groups=groups)
-    return job.place(job.stream(trial, quiet=True), boards, quiet=True)
+    return job.place(job.with_ends(trial, quiet=True), boards, quiet=True)

@@ -13,17 +13,26 @@ from mcusplit.compiler.partition import Goal, Placement, place
 from mcusplit.compiler.remedy_cost import with_remedy_cost
 from mcusplit.model.calibrating import Calibrating
 from mcusplit.model.compression import Compressing
-from mcusplit.model.conversion import Converted, Demands, as_stream, convert
+from mcusplit.model.conversion import (
+    Converted,
+    Demands,
+    as_stream,
+    convert,
+    with_camera_and_decoder,
+)
 from mcusplit.model.cutting import Cuts, Grouping, open_in_groups
 from mcusplit.model.frontends import Loading, Source
 from mcusplit.model.streaming.detecting import Detecting
 from mcusplit.model.streaming.manifest import Manifest
 from mcusplit.model.streaming.streamer import Streamer
+from mcusplit.model.vision.decoding import Decoding
 from mcusplit.options.choices import LibraryForm
 from mcusplit.options.models import PlanOptions
 from mcusplit.target.board import Board, load_boards, runtime_of, with_backends
 
-_Stage = TypeVar("_Stage", Cuts, Calibrating, Loading, Goal, Compressing, Detecting, Streamer)
+_Stage = TypeVar(
+    "_Stage", Cuts, Calibrating, Loading, Goal, Compressing, Decoding, Detecting, Streamer
+)
 
 
 def choose_boards(
@@ -55,13 +64,18 @@ class Job:
             note_unused("--providers", "the model is not ONNX")
         if loading.custom_objects and source.group_folder != "h5":
             note_unused("--custom-objects", "the model is not from Keras")
+        decoding = _for_stage(Decoding, options)
+        # A decoder's threshold is not also that of events.
+        detecting = _for_stage(
+            Detecting, {**options, "threshold": None} if decoding.decode else options
+        )
         return Job(
             source,
             grouping,
-            _for_stage(Calibrating, options),
+            replace(_for_stage(Calibrating, options), decoding=decoding),
             _for_stage(Goal, options),
             _for_stage(Compressing, options),
-            replace(_for_stage(Streamer, options), detecting=_for_stage(Detecting, options)),
+            replace(_for_stage(Streamer, options), detecting=detecting),
         )
 
     def convert(
@@ -76,14 +90,25 @@ class Job:
         converted = convert(self.source, self.grouping, self.calibrating, demands, progress)
         return with_remedy_cost(converted, boards, self.goal)
 
-    def stream(self, converted: Converted, *, quiet: bool = False) -> Converted:
+    @property
+    def adds_ends(self) -> bool:
+        preprocessing, decoding = self.calibrating.preprocessing, self.calibrating.decoding
+        return bool(
+            self.streamer.incremental
+            or preprocessing.front_end
+            or preprocessing.camera
+            or decoding.decode
+        )
+
+    def with_ends(self, converted: Converted, *, quiet: bool = False) -> Converted:
+        """What comes before and after the network: a front end or a camera, and a decoder."""
         streamed = as_stream(converted, self.streamer, quiet=quiet)
         if streamed.format.stream and self.goal.stream_input:
             raise InputError(
                 "--stream-input is for images. A front end and --incremental take their input as it "
                 "comes already, so leave it out."
             )
-        return streamed
+        return with_camera_and_decoder(streamed, self.calibrating.decoding)
 
     def place(
         self, converted: Converted, boards: Sequence[Board], *, quiet: bool = False

@@ -23,7 +23,7 @@ def place_in_time(
     job: Job, network: Converted, boards: Sequence[Board]
 ) -> tuple[Converted, Placement]:
     """Streams and places it. One that cannot keep up has that as its problem."""
-    converted = job.stream(network)
+    converted = job.with_ends(network)
     placement, stream = job.place(converted, boards), converted.format.stream
     if not (stream and stream.front_end and stream.hop_seconds and placement.fits):
         return converted, placement
@@ -91,6 +91,6 @@ def _in_fixed_point(network: Converted) -> Converted:
 def _seconds(job: Job, network: Converted, boards: Sequence[Board]) -> float:
     """For one inference; infinite where it is refused or does not fit."""
     with contextlib.suppress(InputError):
-        placement = job.place(job.stream(network, quiet=True), boards, quiet=True)
+        placement = job.place(job.with_ends(network, quiet=True), boards, quiet=True)
         return placement.timing.busiest_seconds if placement.fits else math.inf
     return math.inf

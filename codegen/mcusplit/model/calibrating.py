@@ -21,6 +21,7 @@ from mcusplit.model.samples import (
 )
 from mcusplit.model.samples.class_labels import ClassLabels, labels_from_folders
 from mcusplit.model.streaming.hearing import load_features
+from mcusplit.model.vision.decoding import Decoding
 from mcusplit.options.choices import Quantize, State
 
 RANDOM_CALIBRATION_SAMPLES = 32
@@ -39,6 +40,7 @@ class Calibrating:
     min_agreement: float | None = None
     incremental: bool = False
     class_labels: ClassLabels | None = None
+    decoding: Decoding = field(default_factory=Decoding)
 
     def check(self) -> None:
         problems = {
@@ -49,6 +51,12 @@ class Calibrating:
             ),
             "--labels goes with --calibration: one label for each of its samples.": (
                 self.labels is not None and self.calibration is None
+            ),
+            "--decode is for a model that takes whole samples, without --front-end or --incremental.": (
+                bool(self.decoding.decode and (self.preprocessing.front_end or self.incremental))
+            ),
+            "--incremental is for rows of readings, and not for --camera.": (
+                bool(self.incremental and self.preprocessing.camera)
             ),
             "--min-agreement is a share from 0 to 1.": not 0 <= (self.min_agreement or 0) <= 1,
         }

@@ -26,6 +26,9 @@ from mcusplit.model.simplify import fold_constants
 from mcusplit.model.simplify.recognizing import with_known_forms
 from mcusplit.model.simplify.spectrograms import with_spectrograms
 from mcusplit.model.streaming.streamer import Saving, Streamer, with_default_window
+from mcusplit.model.vision.decoding import Decoding
+from mcusplit.model.vision.ending import with_postprocess, without_postprocess
+from mcusplit.model.vision.ends import float_detector, note_clipped_levels, with_ends
 from mcusplit.options.choices import State
 
 
@@ -59,6 +62,8 @@ class Converted:
     whole: Model | None = None
     """If it is incremental, the same with the whole model run on each window."""
     saving: Saving | None = None
+    in_float: Model | None = None
+    """For a detector that was quantised here, what its boxes are compared with."""
 
 
 def convert(
@@ -84,8 +89,9 @@ def convert(
         options.preprocessing, model.graph, is_incremental=options.incremental
     )
     preprocessing.check(model.graph)
+    classes = options.decoding.classes_of(model.graph)
     labels = class_labels_for(
-        model.graph, options.class_labels, preprocessing.front_end, options.calibration
+        classes, options.class_labels, preprocessing.front_end, options.calibration
     )
     format = SampleFormat(preprocessing, format.axes, class_labels=labels)
     for layer in filter(adds_its_zero_point_again, model.graph.all_layers()):
@@ -114,6 +120,9 @@ def convert(
         result = _for_nnom(job, result)
     if options.min_agreement is not None and not (result.report or demands.compresses):
         note_unused("--min-agreement", "nothing is quantised or clustered that it could judge")
+    note_clipped_levels(result.graph, result.format.preprocessing)
+    is_quantized_here = result.graph is not model.graph and is_float(model.graph)
+    in_float = float_detector(model.graph, format, options.decoding) if is_quantized_here else None
     return Converted(
         model if result.graph is model.graph else Model(result.graph, result.graph),
         _groups_of(result.graph, lowered.group_of, grouping),
@@ -124,6 +133,7 @@ def convert(
         source_model if demands.power_of_two else None,
         judge=result.judge,
         in_int8=result.in_int8,
+        in_float=Model(in_float, in_float) if in_float else None,
     )
 
 
@@ -134,16 +144,27 @@ def as_stream(converted: Converted, streamer: Streamer, *, quiet: bool = False) 
         return converted
     for remark in () if quiet else streamed.remarks:
         notice(remark)
-    group_of = {x.number: id for id, group in enumerate(converted.groups) for x in group.layers}
     return replace(
-        converted,
-        model=Model(streamed.graph, streamed.graph),
-        groups=_groups_of(streamed.graph, group_of, converted.grouping),
+        _with_graph(converted, streamed.graph),
         format=streamed.format,
         state="keep" if streamed.whole else converted.state,
         whole=Model(streamed.whole, streamed.whole) if streamed.whole else None,
         saving=streamed.saving,
     )
+
+
+def with_camera_and_decoder(converted: Converted, decoding: Decoding) -> Converted:
+    graph, format = with_ends(converted.model.graph, converted.format, decoding)
+    return replace(_with_graph(converted, graph), format=format)
+
+
+def _with_graph(converted: Converted, graph: Graph) -> Converted:
+    """Its new layers have the numbers of their neighbours."""
+    if graph is converted.model.graph:
+        return converted
+    group_of = {x.number: id for id, group in enumerate(converted.groups) for x in group.layers}
+    groups = _groups_of(graph, group_of, converted.grouping)
+    return replace(converted, model=Model(graph, graph), groups=groups)
 
 
 def _for_nnom(job: Quantizing, int8: Quantized) -> Quantized:
@@ -204,6 +225,8 @@ def _quantized(
         if options.calibration is not None and not (demands.power_of_two or demands.compresses):
             notice(f"{graph.name} is quantised already, so --calibration changes nothing.")
         return None
+    if options.calibration is not None and (heads := without_postprocess(graph)):
+        return _before_postprocess(replace(job, graph=heads), graph)
     if options.calibration is not None:
         return job.calibrated(CalibrationData.load(graph, options, job.format, job.keeps_state))
     why = " stays float32"
@@ -222,6 +245,18 @@ def _quantized(
         "--calibration with typical inputs."
     )
     return None
+
+
+def _before_postprocess(job: Quantizing, source: Graph) -> Quantized:
+    result = job.calibrated(
+        CalibrationData.load(job.graph, job.options, job.format, job.keeps_state)
+    )
+    if not (graph := with_postprocess(result.graph, source)):
+        raise InputError(
+            f"--quantize {job.options.quantize} parts the heads that {source.layers[-1].label} reads. "
+            "Use --quantize int8 or int16."
+        )
+    return Quantized(graph, result.format, result.report)
 
 
 def _as_trained(job: Quantizing) -> Quantized | str:

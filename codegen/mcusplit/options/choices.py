@@ -9,6 +9,7 @@ Wiring = Literal["host", "chain"]
 Quantize = Literal["int8", "best", "int16", "minmax"]
 State = Literal["keep", "reset"]
 ChannelOrder = Literal["rgb", "bgr"]
+Interpolation = Literal["nearest", "bilinear", "antialias", "area"]
 LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "c"]
 LutFormat = Literal["decode", "metadata"]
 

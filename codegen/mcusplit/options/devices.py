@@ -79,7 +79,12 @@ class ToleranceOptions(TypedDict, total=False):
 
 
 class VerifyOptions(RigOptions, SampleOptions, ToleranceOptions, UploadOptions, total=False):
-    labels: Annotated["Data | None", Option("Classes of the samples, for accuracy.", is_read=True)]
+    labels: Annotated[
+        "Data | None",
+        Option(
+            "Classes of the samples, or a folder of their boxes in YOLO's format.", is_read=True
+        ),
+    ]
     repeat: Annotated[
         int,
         Option(
@@ -111,5 +116,8 @@ class VerifyOptions(RigOptions, SampleOptions, ToleranceOptions, UploadOptions, 
     ]
     save_outputs: Annotated[
         PathName | None, Option("Write what the devices returned to this .npz.")
+    ]
+    save_pictures: Annotated[
+        PathName | None, Option("Draw the results on the pictures, in this folder.", metavar="DIR")
     ]
     junit: Annotated[PathName | None, Option("Write the results to this JUnit XML file.")]

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypedDict
 from mcusplit.options.choices import (
     BackendName,
     ChannelOrder,
+    Interpolation,
     Objective,
     Optimize,
     Quantize,
@@ -29,6 +30,26 @@ class PreprocessingOptions(TypedDict, total=False):
     ]
     channel_order: Annotated[ChannelOrder, Option("What the model expects.")]
     resize: Annotated[bool, Option("Resize images to the model's input.", False)]
+    interpolation: Annotated[
+        Interpolation,
+        Option(
+            "How images are resized: bilinear as in OpenCV and TensorFlow, antialias as in Pillow."
+        ),
+    ]
+    framing: Annotated[
+        str,
+        Option(
+            "How an image of another shape fits: stretch, crop[:SHARE] or letterbox[:LEVEL].",
+            shown_default="stretch",
+            metavar="HOW",
+        ),
+    ]
+    camera: Annotated[
+        str | None,
+        Option(
+            "The board takes this camera's frames, such as 320x240:rgb565.", metavar="WxH:FORMAT"
+        ),
+    ]
     window: Annotated[int | None, Option("Take samples from a log of readings.", metavar="ROWS")]
     stride: Annotated[int | None, Option("From one window to the next.", metavar="ROWS")]
     front_end: Annotated[
@@ -189,7 +210,10 @@ class StreamOptions(TypedDict, total=False):
     threshold: Annotated[
         float | None,
         Option(
-            "The score that makes an event.", shown_default="0.8", metavar="SCORE", syntax="number"
+            "The score that makes an event or a box.",
+            shown_default="0.8, or the decoder's",
+            metavar="SCORE",
+            syntax="number",
         ),
     ]
     smoothing: Annotated[
@@ -220,6 +244,17 @@ class StreamOptions(TypedDict, total=False):
             metavar="A,B",
             syntax="names",
         ),
+    ]
+    decode: Annotated[
+        str | None,
+        Option(
+            "The board returns classes or boxes: top, fomo, yolov5, yolov8, ssd, blazeface and others.",
+            metavar="PRESET[:KEY=VALUE,...]",
+        ),
+    ]
+    anchors: Annotated[
+        "Data | None",
+        Option("A detector's anchors, as text or .npy.", metavar="FILE", is_read=True),
     ]
     class_labels: Annotated[
         PathName | Sequence[str] | None,

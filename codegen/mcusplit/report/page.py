@@ -13,8 +13,12 @@ from mcusplit.device.verification import DeviceResult, Verification, wording
 from mcusplit.ir.graph import Graph, Layer
 from mcusplit.model.quantization import QuantizationReport
 from mcusplit.model.quantization.wording import findings, warnings
+from mcusplit.model.samples.files import IMAGE_SUFFIXES
 from mcusplit.report.charts import COLUMNS, ArenaChart, arena_chart
 from mcusplit.report.lanes import Crossing, lay_out
+from mcusplit.report.pictures import as_data_url
+
+PICTURES_SHOWN = 24
 
 
 @dataclass(frozen=True)
@@ -68,6 +72,8 @@ def render_report(subject: Subject) -> bytes:
         if subject.problem is None and not placement
         else not subject.problem
     )
+    predictions = result.predictions if result else None
+    pictured = [x for x in predictions or () if x.file and x.file.suffix.lower() in IMAGE_SUFFIXES]
     page = render(
         "report/page.html",
         subject=subject,
@@ -82,6 +88,8 @@ def render_report(subject: Subject) -> bytes:
         lane_count=1
         + max((max([x.lanes.node, *x.lanes.arriving, *x.lanes.below]) for x in rows), default=0),
         columns=COLUMNS,
+        pictures={each.file: (each, as_data_url(each)) for each in pictured[:PICTURES_SHOWN]},
+        picture_count=len(pictured),
         wording=wording,
     )
     return page.encode(errors="replace")

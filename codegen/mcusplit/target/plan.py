@@ -20,6 +20,7 @@ from mcusplit.target.board.description import Uart
 PLAN_FILE = "plan.json"
 REFERENCE_FILE = "reference.tflite"
 SOURCE_FILE = "source.tflite"
+FLOAT_FILE = "float.tflite"
 WHOLE_FILE = "whole.tflite"
 FORMAT_NAME = "mcusplit-plan"
 FORMAT_VERSION = 1

@@ -44,3 +44,11 @@ def arg_max(net, x, operator, index_type=INT32):
         operator.title().replace("_", "") + "Options",
         output_type=4 if index_type == INT64 else 2,
     )
+
+
+@generates("TOPK_V2")
+def top(net, x, operator):
+    if net.allows_other_judges:
+        shape = (*x.shape[:-1], min(net.pick(1, 2, 5), x.shape[-1]))
+        outputs = [net.like(x, shape), net.tensor(shape, INT32)]
+        net.layer(operator, [x, net.constant(shape[-1])], outputs, "TopKV2Options")

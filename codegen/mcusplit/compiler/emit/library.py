@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from mcusplit.compiler.emit import firmware
-from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
+from mcusplit.compiler.emit.helpers import render_helpers
+from mcusplit.compiler.emit.model import Naming, render_devices
 from mcusplit.compiler.emit.plans import Project, with_models
 from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.rendering.groups import tflite_files
@@ -82,7 +83,7 @@ def render_library(
     name, layout, graph = naming.prefix, _LAYOUTS[form], placement.graph
     files: dict[str, bytes] = {}
     whole, rendered = render_devices(placement, converted, name)
-    helpers = render_helpers(placement, converted.format, naming)
+    helpers = render_helpers(placement, converted.format, name)
     if whole.devices[-1].board.is_python:
         files |= tflite_files(placement.groups)
     for plan, sources in rendered:

@@ -4,20 +4,15 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from mcusplit.compiler.backends import Device
-from mcusplit.compiler.emit.listener import render_listener
 from mcusplit.compiler.emit.network import chain_uarts, device_name, render_network
 from mcusplit.compiler.emit.plans import describe
 from mcusplit.compiler.kernels.walk import row_count
 from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.rendering.c_syntax import c_identifier
 from mcusplit.compiler.rendering.templates import render
-from mcusplit.ir.graph import INT32, INT64, Graph, Tensor
+from mcusplit.ir.graph import Graph, Tensor
 from mcusplit.model.conversion import Converted
-from mcusplit.model.samples import SampleFormat
-from mcusplit.model.samples.format import is_image
 from mcusplit.target.board.description import Uart
 from mcusplit.target.plan import DevicePlan, Plan
 
@@ -81,41 +76,6 @@ def _render_model(
         arena_alignment_bytes=device.arena_alignment_bytes,
     )
     return plan, sources | {f"{name}_model.h": header.encode()}
-
-
-def render_helpers(placement: Placement, format: SampleFormat, naming: Naming) -> dict[str, bytes]:
-    """Files that fill the whole model's input and name its classes."""
-    graph, preprocessing, stream = placement.graph, format.preprocessing, format.stream
-    name, files = naming.prefix, {}
-    if naming.class_labels:
-        files[f"{name}_labels.h"] = render(
-            "labels.h", name=name, labels=naming.class_labels
-        ).encode()
-    if stream and stream.front_end:
-        return files | render_listener(placement, stream, name, naming.class_labels)
-    if len(graph.inputs) != 1 or graph.inputs[0].dtype in (INT32, INT64):
-        return files
-    tensor = graph.inputs[0]
-    channels = preprocessing.channels(tensor.shape or (1,))
-    means, scales = (
-        np.array(each, np.float32) for each in (preprocessing.mean, preprocessing.scale)
-    )
-    means, scales = np.broadcast_arrays(means, scales)
-    readings = tensor.elements // channels
-    files[f"{name}_input.h"] = render(
-        "input.h",
-        name=name,
-        means=means,
-        scales=scales,
-        channels=channels,
-        readings=readings,
-        is_streamed=placement.goal.stream_input,
-        stream=stream,
-        reverses_channels=preprocessing.channel_order == "bgr",
-        is_image=is_image(tensor.shape) and not preprocessing.window,
-        stride=preprocessing.stride or readings,
-    ).encode()
-    return files
 
 
 def _index_names(group: Graph, tensors: Sequence[Tensor]) -> list[str]:

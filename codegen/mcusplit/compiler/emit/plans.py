@@ -16,6 +16,7 @@ from mcusplit.model.conversion import Converted
 from mcusplit.model.cutting import Grouping
 from mcusplit.model.samples import SampleFormat
 from mcusplit.target.plan import (
+    FLOAT_FILE,
     FORMAT_NAME,
     FORMAT_VERSION,
     REFERENCE_FILE,
@@ -93,6 +94,8 @@ def with_models(plan: Plan, converted: Converted, files: dict[str, bytes]) -> Pr
         files[SOURCE_FILE] = converted.source_model.content
     if converted.whole:
         files[WHOLE_FILE] = converted.whole.content
+    if converted.in_float:
+        files[FLOAT_FILE] = converted.in_float.content
     if plan.wires:
         files["WIRING.md"] = render("project/WIRING.md", plan=plan).encode()
     return _with_files(plan, files)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 
 from mcusplit.base import resources
 from mcusplit.compiler.emit import firmware
-from mcusplit.compiler.emit.model import Naming, render_devices, render_helpers
+from mcusplit.compiler.emit.helpers import render_helpers
+from mcusplit.compiler.emit.model import Naming, render_devices
 from mcusplit.compiler.emit.plans import Project, with_models
 from mcusplit.compiler.partition import Placement
 from mcusplit.compiler.rendering.groups import tflite_files
@@ -32,7 +33,7 @@ def render_project(
     name = naming.prefix
     files = tflite_files(placement.groups) | dict(source_files)
     files[".gitignore"] = b".pio/\n"
-    helpers = render_helpers(placement, converted.format, naming)
+    helpers = render_helpers(placement, converted.format, name)
     listener = {path: helpers.pop(path) for path in [*helpers] if path.startswith(f"{name}_audio.")}
     files |= {f"include/{path}": content for path, content in helpers.items()}
     plan, rendered = render_devices(placement, converted, name)

@@ -2,6 +2,7 @@
 the bytes from these in their own way."""
 
 from dataclasses import dataclass
+from fractions import Fraction
 
 from mcusplit.ir.ops.window import Axis
 
@@ -29,11 +30,14 @@ class Tapped:
 
 
 @dataclass(frozen=True)
-class Paired:
-    """Two rows for each output row, in each image of a batch."""
+class Listed:
+    """Equally many rows for each output row, in each image of a batch."""
 
-    pairs: tuple[tuple[int, int], ...]
+    rows: tuple[tuple[int, ...], ...]
+    """Negative for an output row that reads none."""
     input_rows: int
+    advance: Fraction
+    """From one output row to the next, on average."""
 
 
 @dataclass(frozen=True)
@@ -43,4 +47,4 @@ class Completed:
     axis: Axis
 
 
-Footprint = OwnRow | Walked | Tapped | Paired | Completed
+Footprint = OwnRow | Walked | Tapped | Listed | Completed

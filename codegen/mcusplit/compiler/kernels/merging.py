@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.curves import curves_in, traced
 from mcusplit.ir.ops.movement import Reshape
 from mcusplit.ir.ops.padding import Pad
+from mcusplit.ir.ops.pixels import Pixels
+from mcusplit.ir.ops.postprocess import Postprocess, postprocess
 from mcusplit.ir.ops.running import Operations
 from mcusplit.ir.ops.standardizing import standardizations
 from mcusplit.ir.ops.unary import Lookup
@@ -31,11 +33,12 @@ def find_merges(graph: Graph, operations: Operations) -> dict[Layer, Merge]:
     """By their last layers."""
     readers = Counter([*graph.outputs, *(t for x in graph.layers for t in x.activations)])
     sole_writers = {t: x for x in graph.layers for t in x.outputs if readers[t] == 1}
-    padded = ((x, _padded_convolution(x, operations, sole_writers)) for x in graph.layers)
+    joiners = (_padded_convolution, _quantized_pixels, _stored_detections)
+    joined = ((x, each(x, operations, sole_writers)) for each in joiners for x in graph.layers)
     whole = ((x.layers[-1], Merge(x.layers[:-1], own)) for x, own in standardizations(graph))
     looped = ((x[-1], Merge(tuple(x[:-1]), own)) for x, own in attentions(graph, operations))
     merges, taken = {}, set[Layer]()
-    for last, merge in (*whole, *looped, *_tables(graph, operations), *padded):
+    for last, merge in (*whole, *looped, *_tables(graph, operations), *joined):
         if merge and taken.isdisjoint([*merge.replaced, last]):
             taken.update([*merge.replaced, last])
             merges[last] = merge
@@ -87,3 +90,35 @@ def _padded_convolution(
     return Merge(
         (writer, *replaced), conv.with_padding(pad.source, rows[0], columns[0], height, width)
     )
+
+
+def _quantized_pixels(
+    layer: Layer, operations: Operations, sole_writers: Mapping[Tensor, Layer]
+) -> Merge | None:
+    """The table of levels can hold what a QUANTIZE would make of them."""
+    writer = sole_writers.get(layer.activations[0]) if layer.operator == "QUANTIZE" else None
+    if (
+        not writer
+        or layer not in operations
+        or not isinstance(own := operations.get(writer), Pixels)
+    ):
+        return None
+    with np.errstate(all="ignore"):
+        table = np.asarray(operations[layer].run(own.table)[0]).astype(layer.outputs[0].dtype)
+    return Merge((writer,), replace(own, outputs=layer.outputs, table=table))
+
+
+def _stored_detections(
+    layer: Layer, operations: Operations, sole_writers: Mapping[Tensor, Layer]
+) -> Merge | None:
+    """TFLM needs them all in float, where we convert only those that pass the threshold."""
+    if not isinstance(operations.get(layer), Postprocess):
+        return None
+    writers = (sole_writers.get(tensor) for tensor in layer.activations)
+    converting = [x for x in writers if x and x.operator == "DEQUANTIZE" and x in operations]
+    stored = {x.outputs[0]: x.activations[0] for x in converting}
+    if not stored:
+        return None
+    inputs = tuple(t and stored.get(t, t) for t in layer.inputs)
+    in_order = sorted(converting, key=list(operations).index)
+    return Merge(tuple(in_order), postprocess(replace(layer, inputs=inputs)))

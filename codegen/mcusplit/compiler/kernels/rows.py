@@ -10,8 +10,8 @@ from mcusplit.compiler.kernels.arguments import Constant, Parameter
 from mcusplit.compiler.kernels.footprints import (
     Completed,
     Footprint,
+    Listed,
     OwnRow,
-    Paired,
     Tapped,
     Walked,
 )
@@ -98,10 +98,11 @@ def _access(step: Step, parameter: Parameter, tensor: Tensor, footprint: Footpri
             return of_rows(calls, step.rows, Fraction(1))
         case Walked():
             return _walked(step, parameter, tensor, footprint)
-        case Paired(pairs, inputs):
-            images, rows = np.divmod(calls, len(pairs))
-            count, advance = step.rows // len(pairs) * inputs, Fraction(inputs, len(pairs))
-            return of_rows(np.array(pairs)[rows] + (images * inputs)[:, None], count, advance, 2, 2)
+        case Listed(lists, inputs, advance):
+            (images, rows), taps = np.divmod(calls, len(lists)), len(lists[0])
+            own = np.array(lists)[rows]
+            used = np.where(own < 0, NO_ROW, own + (images * inputs)[:, None])
+            return of_rows(used, step.rows // len(lists) * inputs, advance, taps, taps)
         case Completed(axis):
             outputs, written = np.arange(axis.output_size), np.full(step.rows, NO_ROW)
             ends = np.minimum(outputs * axis.stride - axis.padding + axis.taps, axis.input_size)

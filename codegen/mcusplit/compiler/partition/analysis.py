@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from mcusplit.compiler.partition.placement import Placement
 from mcusplit.ir.graph import Cut, Layer, all_cuts
-from mcusplit.ir.ops.registry import OWN_OPERATORS
+from mcusplit.ir.ops.registry import FRONT_END_OPERATORS
 from mcusplit.model.compression import CompressionReport
 from mcusplit.model.conversion import Converted
 from mcusplit.model.frontends import Source
@@ -128,7 +128,7 @@ def _pace(converted: Converted, placement: Placement | None) -> Pace | None:
     if not placement:
         return Pace(1000 * stream.hop_seconds, None, None)
     timing = placement.timing
-    spent = timing.seconds_in(OWN_OPERATORS) / sum(
+    spent = timing.seconds_in(FRONT_END_OPERATORS) / sum(
         x.compute_seconds for x in timing.devices.values()
     )
     return Pace(1000 * stream.hop_seconds, timing.busiest_seconds / stream.hop_seconds, spent)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mcusplit.base.errors import McusplitError
 from mcusplit.compiler.kernels import Parameter, Role, Scratch, Step
-from mcusplit.compiler.kernels.footprints import Completed, OwnRow, Paired, Tapped, Walked
+from mcusplit.compiler.kernels.footprints import Completed, Listed, OwnRow, Tapped, Walked
 from mcusplit.compiler.schedule.dependence import combine_the_same_values
 from mcusplit.compiler.schedule.model import Loop, Nest, Schedule
 from mcusplit.ir.graph import Array, Tensor
@@ -141,7 +141,7 @@ class _Replay:
             elif isinstance(argument, Tensor) and argument.is_activation:
                 uses = list(self._uses(step, parameter, argument, row))
                 if parameter.role == Role.WRITES:
-                    writes = uses
+                    writes += uses
                     continue
                 reads += uses
                 is_in_place = argument in step.may_overwrite and _same_places(uses, writes)
@@ -232,15 +232,16 @@ def _same_places(reads: list[_Use], writes: list[_Use]) -> bool:
 
 
 def _rows_used(
-    footprint: OwnRow | Tapped | Paired | Completed, row: int, calls: int
+    footprint: OwnRow | Tapped | Listed | Completed, row: int, calls: int
 ) -> tuple[list[tuple[int, int]], int]:
     """Each tap with its row of the tensor, and how many rows the tensor has."""
     match footprint:
         case OwnRow():
             return [(0, row)], calls
-        case Paired(pairs, inputs):
-            image, y = divmod(row, len(pairs))
-            return [*enumerate(image * inputs + x for x in pairs[y])], calls // len(pairs) * inputs
+        case Listed(lists, inputs):
+            image, y = divmod(row, len(lists))
+            listed = [(tap, image * inputs + x) for tap, x in enumerate(lists[y]) if x >= 0]
+            return listed, calls // len(lists) * inputs
         case Completed(axis):
             y = (row + axis.padding) // axis.stride if axis.output_size > 1 else 0
             end = min(y * axis.stride - axis.padding + axis.taps, axis.input_size)

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from mcusplit.ir.graph import Array, Tensor
-from mcusplit.model.samples.classes import predicted_class
+from mcusplit.ir.graph import Array
 
 MOST_CLASSES_LISTED = 100
 
@@ -19,10 +18,9 @@ class Accuracy:
     """A row for each true class, with a count for each predicted one."""
 
 
-def measure_accuracy(output: Tensor, returned: Iterable[Array], labels: Array) -> Accuracy:
-    picks = (predicted_class(output, each) for each in returned)
+def measure_accuracy(class_count: int, picks: Iterable[int], labels: Array) -> Accuracy:
     counts = Counter(zip(map(int, labels), picks, strict=False))
-    listed = range(output.elements if output.elements <= MOST_CLASSES_LISTED else 0)
+    listed = range(class_count if class_count <= MOST_CLASSES_LISTED else 0)
     classes = sorted({*listed, *(each for pair in counts for each in pair)})
     return Accuracy(
         sum(counts[each, each] for each in classes) / counts.total(),

@@ -78,7 +78,15 @@ class _Runner:
         if self._runtime is None or self._job["restarts"]:
             with _memory_holding(self._fill):
                 self._runtime = (_LiteRt if self._job["judge"] == "litert" else _Tflm)(self._job)
-        return self._runtime.run(inputs, wanted)
+        counted = self._job["counted"]
+        asked = [*wanted, *(indices[-1] for indices in counted)]
+        found = dict(zip(asked, self._runtime.run(inputs, asked), strict=True))
+        # Detection post-processing leaves the rows after its last box as they were.
+        for *lists, count in counted:
+            for index in found.keys() & lists:
+                found[index] = found[index].copy()
+                found[index][:, int(found[count].item()) :] = 0
+        return [found[index] for index in wanted]
 
 
 def main(job: dict[str, Any]) -> None:

@@ -14,6 +14,7 @@ from mcusplit.base.processes import running
 from mcusplit.device.verification.store import SampleStore, sample_store
 from mcusplit.ir.graph import Array, Graph, Layer, Tensor
 from mcusplit.ir.ops import Reference
+from mcusplit.ir.ops.postprocess import POSTPROCESS
 from mcusplit.ir.ops.registry import LITERT, TFLM, interpret_each
 from mcusplit.model.frontends.tflite import read_tensor_indices
 from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
@@ -71,10 +72,16 @@ class JudgeRunner:
             "inputs": [self._place(tensor) for tensor in graph.inputs],
             "wanted": [indices[tensor.name] for tensor in wanted],
             "watched": [indices[tensor.name] for tensor in written if tensor.name in indices],
+            "counted": [
+                [indices[t.name] for t in x.outputs]
+                for x in graph.layers
+                if x.operator == POSTPROCESS
+            ],
             "outputs": [self._place(tensor) for tensor in wanted],
             # Every tensor is kept, and kernels want scratch of up to eight bytes for each value.
             "arena_bytes": ARENA_MARGIN_BYTES
-            + sum(512 + 12 * t.elements for x in (flat, *flat.subgraphs) for t in x.tensors()),
+            + sum(512 + 12 * t.elements for x in (flat, *flat.subgraphs) for t in x.tensors())
+            + sum(_sorting_bytes(x) for x in graph.layers if x.operator == POSTPROCESS),
         }
         (self._folder / "model.tflite").write_bytes(content)
         (self._folder / "job.json").write_text(json.dumps(job))
@@ -85,6 +92,12 @@ class JudgeRunner:
 
     def _place(self, tensor: Tensor) -> tuple[int, str, tuple[int, ...]]:
         return self.store.start_of(tensor), tensor.dtype.str, tensor.shape
+
+
+def _sorting_bytes(layer: Layer) -> int:
+    """TFLM sets aside several words for each anchor and each box that it could return."""
+    anchors, boxes = layer.inputs[-1], layer.options.values.get("max_detections", 0)
+    return int(8 * boxes * anchors.elements) if anchors else 0
 
 
 def _partly_unwritten(graph: Graph) -> set[Layer]:

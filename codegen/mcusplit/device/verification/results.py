@@ -6,6 +6,8 @@ from pathlib import Path
 from mcusplit.device.verification.accuracy import Accuracy
 from mcusplit.device.verification.drift import Drift
 from mcusplit.device.verification.events import Event
+from mcusplit.device.verification.precision import Precision
+from mcusplit.device.verification.predictions import Prediction
 from mcusplit.device.verification.tolerance import Mismatch
 from mcusplit.ir.graph import Array
 from mcusplit.model.compression import CompressionReport
@@ -140,3 +142,9 @@ class Verification:
     """From the plan. Right bytes are then no promise about the user's model."""
     events: list[Event] | None = None
     """For a model that listens."""
+    predictions: list[Prediction] | None = None
+    """For given samples, where the outputs are classes or boxes."""
+    precision: Precision | None = None
+    """For a detector with labels."""
+    float_precision: Precision | None = None
+    """The same before quantising, where mcusplit did that."""

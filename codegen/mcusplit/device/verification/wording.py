@@ -3,6 +3,7 @@
 from mcusplit.base.quoting import as_argument
 from mcusplit.device.verification.clocks import CYCLES
 from mcusplit.device.verification.golden import RECORDING
+from mcusplit.device.verification.predictions import Found
 from mcusplit.device.verification.results import AGREEMENT, DeviceResult, Profile, Verification
 from mcusplit.device.verification.right_answers import JUDGE_NAMES
 from mcusplit.device.verification.tolerance import Mismatch
@@ -149,3 +150,22 @@ def conclusions(result: Verification) -> list[str]:
 def model_warnings(result: Verification) -> list[str]:
     """They come last, after the conclusions."""
     return warnings(result.quantization) or ([damage_line(result.damage)] if result.damage else [])
+
+
+def found_as_text(found: Found) -> str:
+    return found.label if found.score is None else f"{found.label} {found.score:.2f}"
+
+
+def detector_findings(result: Verification) -> list[str]:
+    sentences = []
+    for where, each in (("on the devices", result.precision), ("in float", result.float_precision)):
+        if each and each.map50_95 is None:
+            sentences.append(f"mAP {where}, of centroids that lie in a true box: {each.map50:.1%}.")
+        elif each:
+            sentences.append(f"mAP50 {where}: {each.map50:.1%}; mAP50-95: {each.map50_95:.1%}.")
+    if cut_short := sum(not each.is_complete for each in result.predictions or ()):
+        sentences.append(
+            f"In {cut_short:,} of the samples, further boxes with lower scores may have had no room. "
+            "Raise max and candidates in --decode, or its threshold."
+        )
+    return sentences

@@ -13,17 +13,19 @@ from mcusplit.device.building import Image, measure_image
 from mcusplit.device.cycles import Cycles
 from mcusplit.device.link import Network, Passage, Sessions
 from mcusplit.device.link.session import Pattern, Session
-from mcusplit.device.verification.accuracy import measure_accuracy
+from mcusplit.device.verification.accuracy import Accuracy, measure_accuracy
 from mcusplit.device.verification.cases import Cases
 from mcusplit.device.verification.clocks import INSTRUCTIONS, MICROSECONDS, Stopwatch, clock_of
 from mcusplit.device.verification.comparer import Comparer, Tally
 from mcusplit.device.verification.drift import measure_drift
 from mcusplit.device.verification.events import events_of
+from mcusplit.device.verification.predictions import predictions_of
 from mcusplit.device.verification.results import DeviceResult, Identity, Verification
 from mcusplit.device.verification.store import SampleStore, sample_store
 from mcusplit.device.verification.tolerance import Tolerance
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.model.samples import Samples
+from mcusplit.model.samples.classes import predicted_class
 from mcusplit.target.plan import SOURCE_FILE, DevicePlan, Plan, load_reference
 
 # The values that kernels treat specially: zero, -1 (NaN, as a float), and the ends of int8.
@@ -37,6 +39,8 @@ class Workload:
     tolerance: Tolerance
     repeat: int = 1
     labels: Array | None = None
+    predicts: bool = False
+    """The samples are the user's, so what the outputs say of them matters."""
 
     def pattern(self, repeat: int) -> Pattern | None:
         """What the arena is filled with before that run of a sample."""
@@ -101,6 +105,9 @@ def run_workload(
             if stop
             else None,
             events=events_of(plan.samples, done, graph.outputs[0], store),
+            predictions=predictions_of(plan.samples, graph, done, store.read)
+            if workload.predicts
+            else None,
         )
         return _with_scores(result, folder, workload, store), stop
 
@@ -142,10 +149,7 @@ def _with_scores(
 ) -> Verification:
     graph, count = workload.cases.model.graph, result.samples
     if count and workload.labels is not None:
-        returned = _results(store, graph.outputs[0], workload.cases.samples.first(count))
-        result = replace(
-            result, accuracy=measure_accuracy(graph.outputs[0], returned, workload.labels)
-        )
+        result = replace(result, accuracy=_accuracy(result, workload, store))
     if SOURCE_FILE in workload.plan.files and not result.error:
         source = load_reference(folder, workload.plan, SOURCE_FILE).graph
         outputs = {tensor: store.mapped(tensor, count) for tensor in graph.outputs}
@@ -153,6 +157,17 @@ def _with_scores(
             result, source_error=measure_drift(source, graph, workload.cases.samples, outputs)
         )
     return result
+
+
+def _accuracy(result: Verification, workload: Workload, store: SampleStore) -> Accuracy:
+    assert workload.labels is not None
+    if ranking := workload.plan.samples.results:
+        picks = (prediction.found[0].index for prediction in result.predictions or ())
+        return measure_accuracy(ranking.classes, picks, workload.labels)
+    output = workload.cases.model.graph.outputs[0]
+    returned = _results(store, output, workload.cases.samples.first(result.samples))
+    picks = (predicted_class(output, each) for each in returned)
+    return measure_accuracy(output.elements, picks, workload.labels)
 
 
 def identify(device: DevicePlan, sessions: Sessions) -> Identity:

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from mcusplit.ir.graph import INT16, INT32, UINT32, UINT64, Array, Layer, Tensor
-from mcusplit.ir.ops.base import constant, integers, option, require, require_type
+from mcusplit.ir.ops.base import constant, count_option, integers, option, require, require_type
 from mcusplit.ir.ops.fixedpoint import bit_length
 
 WORD_MASK = (1 << 32) - 1
@@ -93,12 +93,6 @@ def shift_option(layer: Layer, name: str) -> int:
     bits = option(layer, name, 0)
     require(isinstance(bits, int) and 0 <= bits < 32, f"has a {name} outside 0 to 31")
     return int(bits)
-
-
-def count_option(layer: Layer, name: str, least: int = 0) -> int:
-    count = option(layer, name)
-    require(isinstance(count, int) and least <= count < 1 << 31, f"has an unsuitable {name}")
-    return int(count)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -27,6 +27,7 @@ from mcusplit.ir.ops.fixedpoint import Scaling, round_half_away
 ARITHMETIC_TYPES = (INT8, INT16, FLOAT32)
 STORAGE_TYPES = (INT8, INT16, FLOAT32, UINT8, INT32, INT64, BOOL, UINT32)
 ACTIVATION_BOUNDS = {0: (-np.inf, np.inf), 1: (0, np.inf), 2: (-1, 1), 3: (0, 6)}
+_Choice = TypeVar("_Choice")
 
 
 class Unsupported(Exception):
@@ -100,16 +101,16 @@ def require(condition: object, problem: str) -> None:
         raise Unsupported(problem)
 
 
-def operands(layer: Layer, count: int, optional: int = 0) -> tuple[Tensor, ...]:
-    """The first `count` inputs and then the only output."""
+def operands(layer: Layer, count: int, optional: int = 0, outputs: int = 1) -> tuple[Tensor, ...]:
+    """The first `count` inputs and then the outputs."""
     required = [tensor for tensor in layer.inputs[:count] if tensor is not None]
     require(
         len(required) == count
         and len(layer.inputs) <= count + optional
-        and len(layer.outputs) == 1,
-        f"has {len(layer.inputs)} inputs and {len(layer.outputs)} outputs, not {count} and 1",
+        and len(layer.outputs) == outputs,
+        f"has {len(layer.inputs)} inputs and {len(layer.outputs)} outputs, not {count} and {outputs}",
     )
-    return (*required, layer.outputs[0])
+    return (*required, *layer.outputs)
 
 
 def optional_input(layer: Layer, index: int) -> Tensor | None:
@@ -120,6 +121,24 @@ def option(layer: Layer, name: str, default: Any = None) -> Any:
     value = layer.options.values.get(name, default)
     require(value is not None, f"lacks its {name} setting")
     return value
+
+
+def count_option(layer: Layer, name: str, least: int = 0) -> int:
+    count = option(layer, name)
+    require(isinstance(count, int) and least <= count < 1 << 31, f"has an unsuitable {name}")
+    return int(count)
+
+
+def amount_option(layer: Layer, name: str, default: float = 0) -> float:
+    amount = option(layer, name, default)
+    require(isinstance(amount, int | float) and 0 <= amount < 1e30, f"has an unsuitable {name}")
+    return float(np.float32(amount))
+
+
+def choice_option(layer: Layer, name: str, choices: Sequence[_Choice]) -> _Choice:
+    """One that is stored as its place among the choices."""
+    require(count_option(layer, name) < len(choices), f"has an unknown {name}")
+    return choices[count_option(layer, name)]
 
 
 def constant(tensor: Tensor, role: str) -> Array:

@@ -10,6 +10,7 @@ from mcusplit.ir.graph import FLOAT32, INT8, INT16, INT32, UINT8, Array, Layer, 
 from mcusplit.ir.ops.base import (
     Clamp,
     Operation,
+    amount_option,
     constant,
     operands,
     option,
@@ -18,7 +19,6 @@ from mcusplit.ir.ops.base import (
     require_shape,
     require_type,
 )
-from mcusplit.ir.ops.spectrum import amount_option
 
 FEATURES = "FEATURES"
 MATRIX_BITS = 30

@@ -8,10 +8,11 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from mcusplit.ir.graph import INT16, INT32, UINT64, Array, Layer
 from mcusplit.ir.ops import bands
-from mcusplit.ir.ops.bands import Bank, Noise, count_option, shift_option
+from mcusplit.ir.ops.bands import Bank, Noise, shift_option
 from mcusplit.ir.ops.base import (
     Operation,
     constant,
+    count_option,
     operands,
     optional_input,
     require,

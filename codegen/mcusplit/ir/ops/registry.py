@@ -21,6 +21,7 @@ from mcusplit.ir.graph import (
 )
 from mcusplit.ir.ops import (
     binary,
+    candidates,
     composed,
     control,
     convolution,
@@ -31,12 +32,16 @@ from mcusplit.ir.ops import (
     normalization,
     padding,
     pairwise,
+    pixels,
     pooling,
+    postprocess,
+    ranking,
     recurrent,
     reduction,
     repeating,
     resize,
     spectrum,
+    suppression,
     unary,
 )
 from mcusplit.ir.ops.base import Operation, Unsupported, require
@@ -173,6 +178,7 @@ OPERATORS: dict[str, Operator] = {
     "SVDF": Operator(recurrent.svdf, int16=None),
     "TANH": Operator(unary.unary),
     "TILE": Operator(repeating.tile, LITERT, LITERT, NUMPY, plain=()),
+    "TOPK_V2": Operator(ranking.top, LITERT, LITERT, LITERT, plain=()),
     "TRANSPOSE": Operator(movement.transpose),
     "TRANSPOSE_CONV": Operator(convolution.transpose_conv),
     "UNIDIRECTIONAL_SEQUENCE_LSTM": Operator(recurrent.lstm),
@@ -180,14 +186,24 @@ OPERATORS: dict[str, Operator] = {
     "ZEROS_LIKE": Operator(repeating.zeros_like, int16=NUMPY, plain=_INTEGERS),
 }
 
-OWN_OPERATORS = {
+FRONT_END_OPERATORS = {
     features.FEATURES: features.features,
     micro_spectrum.MICRO_SPECTRUM: micro_spectrum.micro_spectrum,
     spectrum.SPECTRUM: spectrum.spectrum,
 }
+OWN_OPERATORS: dict[str, Callable[[Layer], Operation]] = {
+    **FRONT_END_OPERATORS,
+    candidates.CANDIDATES: candidates.candidates,
+    pixels.PIXELS: pixels.pixels,
+    suppression.SUPPRESSION: suppression.suppression,
+}
+TFLM_CUSTOM_OPERATORS = {
+    **{name: Operator(each) for name, each in SIGNAL_OPERATORS.items()},
+    postprocess.POSTPROCESS: Operator(postprocess.postprocess, TFLM, NUMPY, NUMPY, plain=()),
+}
 # These go by their own types, and not by a model's.
 CUSTOM_OPERATORS = {
-    **{name: Operator(each) for name, each in SIGNAL_OPERATORS.items()},
+    **TFLM_CUSTOM_OPERATORS,
     **{
         name: Operator(each, NUMPY, NUMPY, NUMPY, (), NUMPY) for name, each in OWN_OPERATORS.items()
     },
@@ -199,7 +215,6 @@ _WAYS_OUT = {
         "it runs outside loops, on up to 64 frames, with a step no longer than a frame",
     ),
     "CIRCULAR_BUFFER": "it stops some inferences part of the way, and leaves them with no answer",
-    "TFLite_Detection_PostProcess": "export the detector without it, and decode boxes in your own code",
     "WHILE": "only loops with a fixed number of steps and fixed shapes run. Give mcusplit the Keras model itself, or convert it with a fixed batch size and length",  # noqa: E501
 }
 
@@ -207,7 +222,7 @@ _WAYS_OUT = {
 def _operator_of(layer: Layer) -> Operator | None:
     if layer.custom_options is None:
         return OPERATORS.get(layer.operator) or CUSTOM_OPERATORS.get(layer.operator)
-    return CUSTOM_OPERATORS[layer.operator] if layer.operator in SIGNAL_OPERATORS else None
+    return TFLM_CUSTOM_OPERATORS.get(layer.operator)
 
 
 def interpret(layer: Layer) -> Operation:

@@ -7,8 +7,8 @@ import numpy as np
 
 from mcusplit.ir.graph import FLOAT32, INT16, INT32, UINT32, UINT64, Array, DType, Layer, Tensor
 from mcusplit.ir.ops import bands
-from mcusplit.ir.ops.bands import Bank, Noise, count_option, shift_option
-from mcusplit.ir.ops.base import Domain, Operation, constant, require, require_type
+from mcusplit.ir.ops.bands import Bank, Noise, shift_option
+from mcusplit.ir.ops.base import Domain, Operation, constant, count_option, require, require_type
 from mcusplit.ir.ops.fourier import Fft
 
 

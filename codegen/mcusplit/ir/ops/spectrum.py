@@ -11,10 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from mcusplit.ir.graph import FLOAT32, INT16, INT32, UINT32, UINT64, Array, Layer
-from mcusplit.ir.ops.bands import CURVE_STEPS, Bank, count_option, energies
+from mcusplit.ir.ops.bands import CURVE_STEPS, Bank, energies
 from mcusplit.ir.ops.base import (
     Operation,
+    amount_option,
     constant,
+    count_option,
     operands,
     option,
     optional_input,
@@ -188,12 +190,6 @@ class Spectrum(Operation):
         return np.asarray(
             np.maximum(found, fixed_logarithm_of(self.floor)) if self.floor else found
         )
-
-
-def amount_option(layer: Layer, name: str) -> float:
-    amount = option(layer, name, 0)
-    require(isinstance(amount, int | float) and 0 <= amount < 1e30, f"has an unsuitable {name}")
-    return float(np.float32(amount))
 
 
 def _framing(layer: Layer, elements: int, shape: Sequence[int], frame: int) -> Framing:

@@ -10,7 +10,7 @@ from mcusplit.ir.graph import FLOAT32, INT8, INT16, Array, DType, Graph, Layer, 
 from mcusplit.ir.ops import Operation, interpret
 from mcusplit.ir.ops.convolution import Convolution
 from mcusplit.ir.ops.recurrent import GATE_FRACTION_BITS, Lstm
-from mcusplit.ir.ops.registry import OPERATORS, TFLM
+from mcusplit.ir.ops.registry import CUSTOM_OPERATORS, OPERATORS, TFLM
 from mcusplit.ir.ops.running import Operations
 from mcusplit.model.quantization import weights as constants
 from mcusplit.model.quantization.feedback import Moments
@@ -23,7 +23,7 @@ from mcusplit.model.simplify.joining import rename, rewire
 # TFLM has no sound integer form of these, so they run in float between conversions.
 STAY_FLOAT = (
     *("ADD_N", "CAST", "CUMSUM", "DEQUANTIZE", "L2_POOL_2D", "QUANTIZE", "REDUCE_PROD", "SVDF"),
-    *("SPECTRUM", "ZEROS_LIKE", *REAL_FUNCTIONS),
+    *("TOPK_V2", "ZEROS_LIKE", *CUSTOM_OPERATORS, *REAL_FUNCTIONS),
 )
 _RELU6 = 3
 # TFLM scales the sums of int16 convolutions by less than twice this.

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -11,21 +12,30 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Array, Graph
 from mcusplit.model.samples.format import SampleFormat
-from mcusplit.model.samples.front_end import PRESET_LABELS, preset_of
+from mcusplit.model.samples.front_end import PRESET_LABELS
 from mcusplit.model.samples.given import Samples
+from mcusplit.model.samples.settings import preset_of
 from mcusplit.model.samples.sound import sound_paths, subfolder_of
 
 ClassLabels = str | os.PathLike[str] | Sequence[str]
 
 
-def load_class_labels(given: ClassLabels, graph: Graph) -> list[str]:
+@dataclass(frozen=True)
+class Classes:
+    count: int
+    """0 where the model does not show it."""
+    has_background: bool = False
+    """Before those. A list of names may then start with its name."""
+
+
+def load_class_labels(given: ClassLabels, classes: Classes) -> list[str]:
     """From a list, a JSON file of one, or a text file with a name on each line."""
     labels = _read(Path(given)) if isinstance(given, str | os.PathLike) else list(given)
-    count = (graph.outputs[0].shape or (1,))[-1]
-    if len(labels) != count:
+    labels = labels[1:] if classes.has_background and len(labels) == classes.count + 1 else labels
+    if classes.count not in (0, len(labels)):
         raise InputError(
-            f"There are {len(labels)} class labels, and the last axis of {graph.name}'s first output "
-            f"has {count} values. Give one name on each line, with no heading."
+            f"There are {len(labels)} class labels, and the model's first output has {classes.count} "
+            "classes. Give one name on each line, with no heading."
         )
     if blank := [number for number, label in enumerate(labels, 1) if not label or "\0" in label]:
         raise InputError(f"Class label {blank[0]} is empty or holds a zero byte. Give it a name.")
@@ -50,17 +60,15 @@ def _read(path: Path) -> list[str]:
 
 
 def class_labels_for(
-    graph: Graph, given: ClassLabels | None, front_end: str | None, calibration: object
+    classes: Classes, given: ClassLabels | None, front_end: str | None, calibration: object
 ) -> tuple[str, ...]:
     """The user's own; or else a preset's, or the subfolders of the calibration's sounds, if they suit."""
     if given is not None:
-        return tuple(load_class_labels(given, graph))
+        return tuple(load_class_labels(given, classes))
     paths = sound_paths(calibration)
     folders = _in_order(subfolder_of(path, Path(str(calibration))) for path in paths)
     known = (PRESET_LABELS.get(preset_of(front_end or ""), ()), tuple(folders))
-    return next(
-        (names for names in known if len(names) == (graph.outputs[0].shape or (1,))[-1] > 1), ()
-    )
+    return next((names for names in known if len(names) == classes.count > 1), ())
 
 
 def _in_order(folders: Iterable[str | None]) -> list[str]:

@@ -1,10 +1,11 @@
 """Reads arrays from the kinds of file that samples are kept in. Pickles are never loaded."""
 
+import contextlib
 import json
 import re
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,6 @@ import numpy as np
 from mcusplit.base.errors import InputError
 from mcusplit.ir.graph import Array, Tensor
 from mcusplit.model.samples.cells import open_text
-from mcusplit.model.samples.format import Preprocessing, is_image
 from mcusplit.model.samples.tables import read_table
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
@@ -80,6 +80,36 @@ def _json_arrays(path: Path) -> Array | dict[str, Array]:
     )
 
 
+def read_lines(path: Path) -> list[str]:
+    try:
+        return path.read_text(encoding="utf-8-sig").splitlines()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeError as error:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+
+
+def read_numbers(path: Path) -> Array:
+    """All that a file holds, in order. As text they may stand in brackets, as in a model's settings."""
+    if path.suffix.lower() in (".npy", ".npz"):
+        found = read_arrays(path)
+        arrays = [*found.values()] if isinstance(found, dict) else [found]
+        if len(arrays) != 1 or arrays[0].dtype.kind not in "iuf":
+            raise InputError(f"{path} does not hold one array of numbers. Save it again.")
+        return np.asarray(arrays[0], float)
+    numbers: list[float] = []
+    for place, line in enumerate(read_lines(path), 1):
+        words = re.findall(r"[^][(),\s]+", line.partition("#")[0])
+        try:
+            numbers += map(float, words)
+        except ValueError as error:
+            raise InputError(
+                f"{path}, line {place}, is {line.strip()[:60]!r}. Give only numbers with a decimal "
+                "point, parted by commas or spaces."
+            ) from error
+    return np.array(numbers, float)
+
+
 def read_raw(path: Path, tensor: Tensor) -> Array:
     """Little-endian values of the input's own type, one sample after another."""
     try:
@@ -118,31 +148,30 @@ def image_paths(path: Path) -> list[Path]:
     return paths
 
 
-def read_image(path: Path, tensor: Tensor, preprocessing: Preprocessing) -> Array:
-    """At its own size, which is the input's unless it is to be resized."""
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    """The right way up."""
     from PIL import Image, ImageOps
 
-    if not is_image(tensor.shape):
-        raise InputError(
-            f"Images suit an input of height, width and 1 or 3 channels, not {tensor.shape}."
-        )
-    _, height, width, channels = tensor.shape
     try:
         with Image.open(path, formats=["PNG", "JPEG"]) as stored:
             if stored.mode.startswith(("I", "F")):
                 raise InputError(
                     f"{path} has more than 8 bits for each value. Save it with 8, or as .npy."
                 )
-            pixels = np.asarray(
-                ImageOps.exif_transpose(stored).convert("L" if channels == 1 else "RGB")
-            )
+            yield ImageOps.exif_transpose(stored)
     except (OSError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(
             f"Cannot read the image {path}: {error}. Remove it or save it again."
         ) from error
-    if pixels.shape[:2] != (height, width) and not preprocessing.resize:
-        raise InputError(
-            f"{path} is {pixels.shape[1]}x{pixels.shape[0]}, and the model takes {width}x{height}. "
-            "Give --resize where you name the model."
-        )
-    return pixels
+
+
+def read_picture(path: Path, mode: str) -> Array:
+    """[row, column, channel], in Pillow's mode L or RGB."""
+    with _opened(path) as picture:
+        return np.atleast_3d(picture.convert(mode))
+
+
+def picture_size(path: Path) -> tuple[int, int]:
+    with _opened(path) as picture:
+        return picture.height, picture.width

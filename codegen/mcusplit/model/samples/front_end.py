@@ -1,6 +1,5 @@
 """How a signal becomes a model's features: the presets, and the text that declares one."""
 
-import difflib
 import math
 import re
 from typing import Annotated, Any, Literal, get_args
@@ -9,6 +8,7 @@ import msgspec
 
 from mcusplit.base.errors import InputError
 from mcusplit.base.records import Record
+from mcusplit.model.samples.settings import preset_of, read_settings
 
 Count = Annotated[int, msgspec.Meta(ge=1, le=1 << 24)]
 Amount = Annotated[float, msgspec.Meta(ge=0, le=1e9)]
@@ -155,10 +155,6 @@ PRESET_LABELS = {
 }
 
 
-def preset_of(text: str) -> str:
-    return text.partition(":")[0].strip().lower().replace("_", "-")
-
-
 def read_front_end(text: str) -> FrontEnd:
     """From PRESET[:KEY=VALUE,...]."""
     if (name := preset_of(text)) not in PRESETS:
@@ -187,22 +183,7 @@ def read_front_end(text: str) -> FrontEnd:
 
 
 def _settings(preset: str, text: str) -> dict[str, str]:
-    found: dict[str, str] = {}
-    known = KEYS[PRESETS[preset][0]]
-    for setting in filter(None, map(str.strip, text.split(","))):
-        typed, equals, value = (part.strip().lower() for part in setting.partition("="))
-        key = _SYNONYMS.get(typed.replace("-", "_"), typed.replace("-", "_"))
-        if key not in known or not equals:
-            nearest = difflib.get_close_matches(key, known, 1) if equals else []
-            raise InputError(
-                f"{setting!r} is no KEY=VALUE setting of the front end {preset}. "
-                + (f"Is it {nearest[0]}? " if nearest else "")
-                + f"Its keys are {', '.join(known)}."
-            )
-        if key in found:
-            raise InputError(f"--front-end sets {key} twice. Give it once.")
-        found[key] = value
-    return found
+    return read_settings("--front-end", preset, text, KEYS[PRESETS[preset][0]], _SYNONYMS)
 
 
 def _value(key: str, text: str, rate: float) -> float | str:

@@ -13,7 +13,8 @@ from mcusplit.base.progress import notice
 from mcusplit.ir.graph import Array, Graph, Tensor
 from mcusplit.ir.ops.fixedpoint import round_half_away
 from mcusplit.model.samples import files
-from mcusplit.model.samples.format import Preprocessing, SampleFormat, is_image, resized
+from mcusplit.model.samples.format import SampleFormat, is_image
+from mcusplit.model.samples.pictures import Camera, Framing
 from mcusplit.model.samples.sound import FULL_SCALE, Recordings, sound_paths, subfolder_of
 from mcusplit.model.samples.stream import Cutter, Stream, Take, as_recordings
 
@@ -81,7 +82,12 @@ class Samples:
 
 
 def load_samples(
-    graph: Graph, data: Data, format: SampleFormat | None = None, *, used: int | None = None
+    graph: Graph,
+    data: Data,
+    format: SampleFormat | None = None,
+    *,
+    used: int | None = None,
+    quiet: bool = False,
 ) -> Samples:
     """Without preprocessing, data of an input's own type is passed as it is; all else is real values.
 
@@ -101,17 +107,16 @@ def load_samples(
         values = readers[tensor].read(index)
         if not np.isfinite(values).all():
             raise InputError(f"{origin} has NaN or infinity in sample {index}. Remove that sample.")
-        if format.preprocessing.is_declared:
+        if format.preprocessing.is_declared and not format.camera:
             values = format.preprocessing.apply(values, tensor.shape)
         return to_stored(tensor, values)
 
     reader = next(iter(readers.values()))
     count, checked = reader.count, min(reader.count, used or reader.count)
-    if not format.stream and (
-        path or count > 1
-    ):  # A program that infers passes one whole sample, time after time.
+    # A program that infers passes one whole sample, time after time.
+    if not (format.stream or quiet) and (path or count > 1):
         is_table = Path(origin).suffix.lower() in files.TABLE_SUFFIXES
-        _say_what_is_unused(format.preprocessing, reader, origin, is_table=is_table)
+        _say_what_is_unused(format, reader, origin, is_table=is_table)
     for tensor in readers:
         if clipped := sum(convert(tensor, index)[1] for index in range(checked)):
             share = clipped / checked / tensor.elements
@@ -148,7 +153,7 @@ def _readers(
             return {graph.inputs[0]: _sound_reader(graph, path, sounds, format)}
         if is_images:
             tensor = graph.inputs[0]
-            return {tensor: _image_reader(tensor, path, format.preprocessing, used)}
+            return {tensor: _image_reader(tensor, path, format, used)}
         is_flat = suffix in (".bin", *files.TABLE_SUFFIXES)
         data = (
             files.read_raw(path, _raw_unit(graph.inputs[0], format.stream))
@@ -170,10 +175,10 @@ def _sound_reader(graph: Graph, root: Path, paths: Sequence[Path], format: Sampl
     front_end = stream.front_end if stream else None
     if (
         not front_end
-        and is_image(tensor.shape)
+        and (format.camera or is_image(tensor.shape))
         and files.paths_ending_in(root, files.IMAGE_SUFFIXES)
     ):
-        return _image_reader(tensor, root, format.preprocessing, None)
+        return _image_reader(tensor, root, format, None)
     if not front_end and len(_without_ones(tensor.shape)) != 1:
         raise InputError(
             f"{root} is sound, and {graph.name} takes the shape {tensor.shape}. Say how its features "
@@ -226,30 +231,47 @@ def _signal_reader(
     return _Reader(cutter.count, cutter.input, takes=cutter.takes(()))
 
 
-def _image_reader(
-    tensor: Tensor, path: Path, preprocessing: Preprocessing, used: int | None
-) -> _Reader:
-    paths, size = files.image_paths(path), tensor.shape[1:3]
+def _image_reader(tensor: Tensor, path: Path, format: SampleFormat, used: int | None) -> _Reader:
+    paths, preprocessing, shape = files.image_paths(path), format.preprocessing, tensor.shape
+    if not (format.camera or is_image(shape)):
+        raise InputError(f"Images suit an input of height, width and 1 or 3 channels, not {shape}.")
+    camera = format.camera or (Camera.read(preprocessing.camera) if preprocessing.camera else None)
+    size, is_grey = (
+        (camera.size, camera.format == "GREY8") if camera else (shape[1:3], shape[3] == 1)
+    )
+    other = next((x for x in paths[:used] if files.picture_size(x) != size), None)
+    if other and not (camera or preprocessing.resizes):
+        height, width = files.picture_size(other)
+        raise InputError(
+            f"{other} is {width}x{height}, and the model takes {size[1]}x{size[0]}. Give --resize where "
+            "you name the model, or the --interpolation and --framing of its training."
+        )
 
     def read(index: int) -> Array:
-        return files.read_image(paths[index], tensor, preprocessing)
+        picture = files.read_picture(paths[index], "L" if is_grey else "RGB")
+        if format.camera:
+            return preprocessing.as_frame(picture, format.camera)
+        return preprocessing.fitted(picture, shape)
 
-    resizes = preprocessing.resize and any(
-        read(index).shape[:2] != size for index in range(len(paths))[:used]
-    )
-    return _Reader(len(paths), lambda i: resized(read(i), *size), resizes=resizes, paths=paths)
+    return _Reader(len(paths), read, resizes=other is not None, paths=paths)
 
 
 def _say_what_is_unused(
-    preprocessing: Preprocessing, reader: _Reader, origin: str, *, is_table: bool
+    format: SampleFormat, reader: _Reader, origin: str, *, is_table: bool
 ) -> None:
     """No error, as a plan keeps these options for other files and for the C helpers."""
+    preprocessing = format.preprocessing
+    if format.camera and reader.resizes:
+        size = f"{format.camera.width}x{format.camera.height}"
+        notice(
+            f"Pictures in {origin} are not {size}, so the PC first resizes them to the camera's frame."
+        )
     if preprocessing.columns and not is_table:
         notice(f"{origin} is not a CSV table, so it is read whole, without --columns.")
     if preprocessing.window and not reader.cuts_windows:
         options = "--window and --stride cut" if preprocessing.stride else "--window cuts"
         notice(f"{origin} holds whole samples and no log of readings, so {options} nothing.")
-    if preprocessing.resize and not reader.resizes:
+    if preprocessing.resize and not (reader.resizes or preprocessing.camera):
         notice(f"{origin} has samples of the model's size, so --resize resizes nothing.")
 
 
@@ -286,7 +308,8 @@ def _array_reader(
         _without_ones(array.shape[1:]) == _without_ones(shape)
         or (is_flat and array.shape[1:] == (tensor.elements,))
     )
-    if is_whole and len(array):
+    is_cropped = Framing.read(preprocessing.framing).share < 1 and not format.camera
+    if is_whole and len(array) and not (is_cropped and array.ndim == 4):
         # A window of one row is a whole sample, and a stride then leaves rows out.
         is_log = preprocessing.window == 1 and array.ndim <= 2
         rows = array[:: preprocessing.stride] if is_log else array
@@ -304,15 +327,15 @@ def _array_reader(
             )
         count = (len(array) - window) // stride + 1
         return _Reader(count, lambda index: array[index * stride :][:window], cuts_windows=True)
-    if (
-        preprocessing.resize
-        and array.ndim == 4
-        and array.size
-        and array.shape[axes[3]] == tensor.shape[3]
-    ):
+    is_pictures = (
+        array.ndim == len(axes) == 4 and array.size and array.shape[axes[3]] == tensor.shape[3]
+    )
+    if is_pictures and preprocessing.resizes and not format.camera:
+        framing, size = Framing.read(preprocessing.framing), tensor.shape[1:3]
+        pictures = array.transpose(axes)
         return _Reader(
             len(array),
-            lambda index: resized(array[index][None].transpose(axes)[0], *tensor.shape[1:3]),
+            lambda index: framing.fitted(pictures[index], size, preprocessing.interpolation),
             resizes=True,
         )
     expected = ", ".join(

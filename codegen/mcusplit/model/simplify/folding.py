@@ -20,6 +20,7 @@ from mcusplit.ir.graph import (
 )
 from mcusplit.ir.ops import OPERATORS, Unsupported, interpret
 from mcusplit.ir.ops.base import WrongShape, axis_of, require
+from mcusplit.ir.ops.postprocess import POSTPROCESS
 from mcusplit.ir.ops.running import evaluate
 
 # Folding is for shapes and small tables; this keeps a damaged file from making it slow.
@@ -44,7 +45,7 @@ def fold_constants(graph: Graph) -> Graph:
         layer = replace(stored, inputs=tuple(known.get(tensor, tensor) for tensor in stored.inputs))
         layer, stored = _without_empty_parts(layer), _without_empty_parts(stored)
         outputs, is_folded = layer.outputs, False
-        if layer.custom_options is None:
+        if layer.custom_options is None or layer.operator == POSTPROCESS:
             with contextlib.suppress(Unsupported):
                 outputs, is_folded = _settle(layer)
         bytes_left -= sum(tensor.size_bytes for tensor in outputs)

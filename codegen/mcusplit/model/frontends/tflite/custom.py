@@ -1,4 +1,4 @@
-"""The custom operators that the graph knows: TFLM's Signal ones, and those of our own front ends.
+"""The custom operators that the graph knows: TFLM's, and our own.
 
 In a file their settings are a FlexBuffer, and TFLM's keep their state out of sight.
 """
@@ -10,8 +10,7 @@ from typing import Any
 from flatbuffers import flexbuffers
 
 from mcusplit.ir.graph import UINT32, Graph, Layer, Options, Tensor
-from mcusplit.ir.ops.registry import OWN_OPERATORS
-from mcusplit.ir.ops.signal import SIGNAL_OPERATORS
+from mcusplit.ir.ops.registry import OWN_OPERATORS, TFLM_CUSTOM_OPERATORS
 from mcusplit.model.frontends.tflite.delays import DELAYS, as_plain_layers
 
 VERSION_KEY, VERSION = "mcusplit", 1
@@ -35,7 +34,7 @@ def with_known_customs(graph: Graph) -> Graph:
 
 
 def _known(layer: Layer) -> list[Layer]:
-    if layer.operator not in (*OWN_OPERATORS, *SIGNAL_OPERATORS, *DELAYS):
+    if layer.operator not in (*OWN_OPERATORS, *TFLM_CUSTOM_OPERATORS, *DELAYS):
         return [layer]
     settings = settings_of(layer)
     known = replace(layer, options=Options("", settings))

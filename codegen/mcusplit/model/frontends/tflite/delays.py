@@ -7,8 +7,7 @@ import numpy as np
 from mcusplit.ir.graph import FLOAT32, INT16, INT32, MAX_TENSOR_BYTES, Layer, Tensor
 from mcusplit.ir.graph.sketch import Sketch
 from mcusplit.ir.ops import Unsupported
-from mcusplit.ir.ops.bands import count_option
-from mcusplit.ir.ops.base import option, require, require_type
+from mcusplit.ir.ops.base import count_option, option, require, require_type
 
 # Each frame of one inference takes layers of its own.
 MOST_FRAMES = 64

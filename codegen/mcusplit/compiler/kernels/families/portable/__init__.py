@@ -1,6 +1,7 @@
 """The kernels that run on every core, for every operator."""
 
 from mcusplit.compiler.kernels.families.portable import (
+    camera,
     elementwise,
     logic,
     movement,
@@ -8,6 +9,7 @@ from mcusplit.compiler.kernels.families.portable import (
     products,
     recurrent,
     reduction,
+    results,
     signal,
     spectra,
     standardizing,
@@ -18,6 +20,7 @@ from mcusplit.compiler.kernels.family import Family
 __all__ = ["FAMILY", "calls"]
 
 _MODULES = (
+    camera,
     elementwise,
     logic,
     movement,
@@ -25,6 +28,7 @@ _MODULES = (
     products,
     recurrent,
     reduction,
+    results,
     signal,
     spectra,
     standardizing,

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from fractions import Fraction
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from mcusplit.compiler.kernels import arguments as takes
 from mcusplit.compiler.kernels.arguments import WORD_BYTES, Argument, Constant
 from mcusplit.compiler.kernels.declaration import Kernel, Terms
 from mcusplit.compiler.kernels.families.portable.dispatch import calls
-from mcusplit.compiler.kernels.footprints import Footprint, OwnRow, Paired
+from mcusplit.compiler.kernels.footprints import Footprint, Listed, OwnRow
 from mcusplit.compiler.kernels.step import Call, Step
 from mcusplit.compiler.kernels.structs import (
     Operand,
@@ -158,7 +159,8 @@ class ResizeKernel(Kernel):
         taps = arguments["taps"]
         assert isinstance(taps, Constant)
         rows = taps.values.reshape(-1, 3)[: self.output_height].tolist()
-        return Paired(tuple((first, second) for first, second, _ in rows), self.input_height)
+        pairs = tuple((first, second) for first, second, _ in rows)
+        return Listed(pairs, self.input_height, Fraction(self.input_height, self.output_height))
 
     def work(self, rows: int) -> Terms:
         return {"calls": 1, "rows": rows, "outputs": rows * self.output_width * self.channels}
