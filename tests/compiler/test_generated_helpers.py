@@ -11,29 +11,11 @@ from mcusplit.model.frontends import load_model
 from mcusplit.model.samples import load_samples
 from support.builder import Builder
 from support.environment import shared_model
+from support.user_programs import PROGRAMS, STRICT, prepare
 
-HERE = Path(__file__).parent
-STRICT = ["-Os", "-Wall", "-Wextra", "-Wpedantic", "-Werror", "-fsanitize=address,undefined"]
 RANDOM = np.random.default_rng(0)
 IMAGES = RANDOM.integers(0, 256, (3, 13, 9, 3), np.uint8)
 LOG = RANDOM.normal(0, 300, (40, 3)).astype(np.float32)
-
-
-def prepare(out, defines, data):
-    sources = out / "src" / "device0_host"
-    command = [
-        "cc",
-        "-std=c99",
-        *STRICT,
-        *defines,
-        "-I",
-        sources,
-        "-I",
-        out / "include",
-        HERE / "prepare_inputs.c",
-    ]
-    subprocess.run([*command, sources / "net_model.c", "-lm", "-o", out / "prepare"], check=True)
-    return subprocess.run([out / "prepare"], input=data, capture_output=True, check=True)
 
 
 @pytest.mark.parametrize(
@@ -106,7 +88,7 @@ def test_group_headers_serve_existing_sketches(tmp_path):
             *STRICT,
             "-I",
             headers,
-            HERE / "load_group.cpp",
+            PROGRAMS / "load_group.cpp",
             "-o",
             tmp_path / "sketch",
         ],

@@ -36,3 +36,14 @@ def test_the_three_boards_example(tmp_path):
     _, printed = run_example("three-boards", tmp_path)
     assert printed.count("bit-exact") == 3
     assert "4 passed" in printed
+
+
+def test_the_detector_example(tmp_path):
+    require_boards("seeed_xiao_esp32s3")
+    copy, printed = run_example("detector", tmp_path)
+    assert len(re.findall(r"coins.png +coin ", printed)) == 24
+    assert "bit-exact" in printed
+    assert (copy / "found/coins.png").exists()
+    headers = "".join(path.read_text() for path in copy.glob("libraries/coins/src/coins_*.h"))
+    for name in re.findall(r"coins_\w+(?=\()|COINS_\w+", (copy / "count/count.ino").read_text()):
+        assert name in headers

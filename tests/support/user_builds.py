@@ -106,23 +106,28 @@ def compile_model(board, source, flags, folder, compiler=(GCC,)):
     return subprocess.run(command, cwd=folder, capture_output=True, text=True)
 
 
+def link_program(board, folder, arguments):
+    """With the board's start-up code."""
+    build = load_board(board).build
+    memory = {"FLASH_ORIGIN": build.flash_origin, "RAM_ORIGIN": build.ram_origin}
+    memory |= {"FLASH_BYTES": 2 << 20, "RAM_BYTES": 1 << 20, "STACK_BYTES": 1 << 15}
+    command = [GCC, *build.cpu_flags, *build.link_flags, *arguments, *STRICT, PORTS / "cortex_m.c"]
+    command += [f"-I{PORTS}", f"-I{PORTS.parent / 'link'}"]
+    command += [f"-Wl,--defsym=MCS_{key}={value}" for key, value in memory.items()]
+    command += [f"-T{PORTS / 'bare.ld'}", "-Wl,--gc-sections,-z,noexecstack", "-lm", "-o", "app.elf"]
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return folder / "app.elf"
+
+
 def verdict(board, libraries, folder, flags, program_flags=(), compiler=(GCC,)):
     """`flags` are for the models' files, and `program_flags` for the start-up code and main."""
     for name in ("whole", "rows"):
         done = compile_model(board, libraries / name / f"{name}_model.c", flags, folder, compiler)
         assert done.returncode == 0, done.stderr
-    described = load_board(board)
-    build, emulator = described.build, described.emulator
-    memory = {"FLASH_ORIGIN": build.flash_origin, "RAM_ORIGIN": build.ram_origin}
-    memory |= {"FLASH_BYTES": 2 << 20, "RAM_BYTES": 1 << 20, "STACK_BYTES": 1 << 15}
-    includes = (libraries, libraries / "whole", libraries / "rows", PORTS, PORTS.parent / "link")
-    command = [GCC, *build.cpu_flags, *build.link_flags, "-O1", *program_flags, *STRICT]
-    command += [f"-I{each}" for each in includes]
-    command += [f"-Wl,--defsym=MCS_{key}={value}" for key, value in memory.items()]
-    command += [f"-T{PORTS / 'bare.ld'}", "-Wl,--gc-sections,-z,noexecstack", "-o", "app.elf"]
-    command += [MAIN, PORTS / "cortex_m.c", "whole_model.o", "rows_model.o", "-lm"]
-    done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    includes = [f"-I{x}" for x in (libraries, libraries / "whole", libraries / "rows")]
+    link_program(board, folder, ["-O1", *program_flags, *includes, MAIN, "whole_model.o", "rows_model.o"])
+    emulator = load_board(board).emulator
     command = [emulator.program, "-M", emulator.machine, "-kernel", "app.elf", "-semihosting"]
     command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]
     try:

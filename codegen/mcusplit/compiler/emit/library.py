@@ -110,6 +110,8 @@ def render_library(
             "has_input_helpers": f"{name}_input.h" in sources,
             "listens": f"{name}_audio.h" in sources,
             "has_labels": bool(naming.class_labels) and group.outputs[:1] == graph.outputs[:1],
+            "results": converted.format.results if {*graph.outputs} <= {*group.outputs} else None,
+            "camera": converted.format.camera if group_id == 0 else None,
         }
         own = {layout.sources + path: content for path, content in sources.items()}
         for path, template in {**layout.templates, "README.md": "README.md"}.items():
