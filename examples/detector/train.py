@@ -1,5 +1,8 @@
 """Trains coins.tflite on drawn scenes, so that it owes nothing to anyone's data."""
 
+import shutil
+from pathlib import Path
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -63,3 +66,4 @@ trained.compile(keras.optimizers.Adam(rate), loss)
 trained.fit(pictures, truths, epochs=EPOCHS, verbose=2)
 keras.Model(frame, heads).save("coins.keras")
 mcusplit.split("coins.keras", "out", calibration=pictures[:200])
+shutil.copy(next(Path("out/groups").rglob("*.tflite")), "coins.tflite")

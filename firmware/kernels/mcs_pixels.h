@@ -89,9 +89,9 @@ MCS_INLINE void mcs_pixels_blend(const mcs_pixels_t *layer, mcs_source_t input, 
             mcs_any_uint32_t *kept =
                 &MCS_WRITE(uint32_t, scratch, (x & (layer->kept_columns - 1)) * layer->channels);
             if (is_new) {
-                mcs_copy_sums(layer, kept, sums);
+                mcs_copy_sums(layer, kept, (mcs_any_uint32_t *)sums);
             } else {
-                mcs_copy_sums(layer, sums, kept);
+                mcs_copy_sums(layer, (mcs_any_uint32_t *)sums, kept);
             }
         }
         mcs_add_weighted(totals, sums, (uint32_t)layer->channels,

@@ -1,5 +1,6 @@
 """Classes and boxes as the graph's last layers, and what users get of them."""
 
+from support.vision_models import WITH_OWN_OPERATORS
 import contextlib
 import io
 
@@ -52,7 +53,7 @@ def single_shot(dtype):
 @pytest.mark.parametrize(("seed", "dtype"), [(0, INT8), (1, FLOAT32), (2, INT16)])
 def test_every_head_in_c_equals_the_reference(seed, dtype, tmp_path):
     path = detectors(seed, dtype).save(tmp_path)
-    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, "numpy", samples=3)
+    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=3)
     assert result.devices[0].bit_exact
 
 

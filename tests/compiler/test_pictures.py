@@ -1,5 +1,6 @@
 """From a camera's bytes to an image input: on the PC, in the helper and in the graph."""
 
+from support.vision_models import WITH_OWN_OPERATORS
 import cv2
 import numpy as np
 import pytest
@@ -113,7 +114,7 @@ def test_the_helper_gives_the_pcs_bytes(interpolation, framing, source, dtype, t
 @pytest.mark.parametrize("seed", range(2))
 def test_cameras_in_c_equal_the_reference(seed, tmp_path):
     path = cameras(seed, 16).save(tmp_path)
-    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, "numpy", samples=2)
+    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=2)
     assert result.devices[0].bit_exact
 
 

@@ -9,7 +9,7 @@ from mcusplit.ir.ops import Reference
 from support.builder import Builder
 from support.vision_models import decoded_heads
 
-SIZE, CLASSES, THRESHOLD, OVERLAP = (32, 48), 3, 0.3, 0.4
+SIZE, CLASSES, THRESHOLD, OVERLAP = (32, 48), 2, 0.3, 0.4
 EXTENT = np.array(SIZE[::-1])
 
 

@@ -1,5 +1,6 @@
 """Cameras and decoders on emulated cores."""
 
+from support.vision_models import WITH_OWN_OPERATORS
 import pytest
 
 from mcusplit.ir.graph import INT8
@@ -19,7 +20,7 @@ def test_both_ends_are_exact_on_every_core(seed, board, tmp_path):
     is_small = board == "simavr-mega"
     net = cameras(seed, 1 if is_small else 6)
     merge(net, detectors(seed, INT8, HEADS[seed % 3 :: 6 if is_small else 3], longest=32).graph())
-    for each, judge in ((net, "numpy"), (postprocesses(seed, INT8, 2), "tflite-micro")):
+    for each, judge in ((net, WITH_OWN_OPERATORS), (postprocesses(seed, INT8, 2), "tflite-micro")):
         assert_firmware_is_right(each.save(tmp_path), [board], tmp_path, judge, samples=2)
 
 

@@ -15,6 +15,7 @@ from mcusplit.model.vision.camera import behind_camera
 from mcusplit.model.vision.decoding import Decoding
 from support.builder import Builder
 
+WITH_OWN_OPERATORS = "tflite-micro+numpy"
 HEADS = (
     *("fomo", "blazeface", "ssd", "yolov2", "yolov3", "yolov5", "yolov5 grids", "yolov8"),
     *("yolov8 grids", "yolov8 pairs", "yolov10", "yolo26 grids"),
@@ -58,7 +59,7 @@ def head_shapes(kind, size, classes):
     """Of a detector's outputs, with its --decode and --anchors."""
     grids = [(1, size[0] // stride, size[1] // stride) for stride in (8, 16)]
     cells = sum(rows * columns for _, rows, columns in grids)
-    sizes = np.array([[5, 7], [9, 6], [12, 20], [21, 15]], float)
+    sizes = np.array([[15, 17], [19, 14], [22, 30], [31, 25]], float)
     priors = np.random.default_rng(0).uniform([0, 0, 0.1, 0.1], [1, 1, 0.5, 0.5], (cells, 4))
     counts = [each * rows * columns for each, (_, rows, columns) in zip((2, 6), grids, strict=True)]
     shapes, settings, anchors = {

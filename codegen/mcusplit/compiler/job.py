@@ -96,7 +96,7 @@ class Job:
         return bool(
             self.streamer.incremental
             or preprocessing.front_end
-            or preprocessing.camera
+            or preprocessing.resizes
             or decoding.decode
         )
 
