@@ -45,7 +45,7 @@ MCS_INLINE mcs_index_t mcs_best_anchor(const mcs_postprocess_t *layer, mcs_sourc
 }
 
 MCS_INLINE void mcs_postprocess_box(const mcs_postprocess_t *layer, mcs_source_t encodings,
-                                    mcs_source_t anchors, mcs_index_t anchor, float box[4]) {
+                                    mcs_source_t anchors, mcs_index_t anchor, mcs_any_float *box) {
     for (mcs_index_t axis = 0; axis < 2; ++axis) {
         const mcs_precise_t place = {MCS_READ_CONSTANT(float, anchors, 4 * anchor + axis), 0};
         const mcs_precise_t size = {MCS_READ_CONSTANT(float, anchors, 4 * anchor + 2 + axis), 0};
