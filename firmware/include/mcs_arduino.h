@@ -22,12 +22,29 @@ static inline void mcs_arduino_yield(void *) {
 #endif
 }
 
+/* For a UART that is open. */
+template <class Port> static void mcs_arduino_set_baud(Port &port, uint32_t baud) {
+    port.flush();
+    delay(5); /* Mbed's flush returns while the last bytes are still going out. */
+#ifdef ARDUINO_ARCH_ESP32
+    port.updateBaudRate(baud);
+#else
+    port.end();
+    port.begin(baud);
+#endif
+}
+
 /* Memory for NAME_init_with_arena that is never freed; null where there is no PSRAM. */
 static inline void *mcs_arduino_psram(size_t bytes, size_t alignment) {
 #if defined(ARDUINO_ARCH_ESP32)
     return heap_caps_aligned_alloc(alignment, bytes, MALLOC_CAP_SPIRAM);
 #elif defined(ARDUINO_TEENSY41)
-    const uintptr_t start = (uintptr_t)extmem_malloc(bytes + alignment - 1);
+    void *memory = extmem_malloc(bytes + alignment - 1);
+    const uintptr_t start = (uintptr_t)memory, psram_origin = 0x70000000;
+    if (start < psram_origin) { /* With no PSRAM, that call takes from the heap. */
+        extmem_free(memory);
+        return nullptr;
+    }
     return (void *)((start + alignment - 1) / alignment * alignment);
 #else
     (void)bytes;

@@ -9,6 +9,7 @@
 #define GREETING_BYTES (NONCE_BYTES + 3 + MCS_FINGERPRINT_BYTES)
 #define PLACE_BYTES 8 /* group, index and offset */
 #define PUSH_BYTES 9
+#define RATE_BYTES 6
 #define TICK_BYTES 4
 #define OFFSET_BYTES 4
 
@@ -30,7 +31,9 @@ enum {
     FILL,
     BYE,
     WATCH,
-    POINT
+    POINT,
+    RATE,
+    ECHO
 };
 enum {
     DONE = 0x80,
@@ -46,7 +49,9 @@ enum {
     IS_TRACE_BUILD = 1,
     IS_FOR_EMULATOR = 2,
     COUNTS_MICROSECONDS = 4,
-    CAN_FILL = 8
+    CAN_FILL = 8,
+    CAN_RAISE_BACK = 16,
+    CAN_RAISE_ONWARD = 32
 };
 /* Values below these are the model's own mcs_status_t. */
 enum {

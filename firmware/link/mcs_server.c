@@ -4,6 +4,7 @@
 
 #include "mcs_feed.h"
 #include "mcs_protocol.h"
+#include "mcs_rates.h"
 #include "mcs_trace.h"
 
 #ifdef MCS_EMULATED
@@ -217,6 +218,9 @@ static uint8_t greet(mcs_server_t *server, uint8_t *payload, size_t length, size
 #ifdef MCS_TRACE
     payload[GREETING_BYTES] |= IS_TRACE_BUILD;
 #endif
+#ifdef MCS_LINK_RATES
+    payload[GREETING_BYTES] |= mcs_rates_traits();
+#endif
     *reply_bytes = GREETING_BYTES + 1;
     return MCS_OK;
 }
@@ -311,6 +315,11 @@ static bool goes_onward(const mcs_server_t *server, uint8_t *bytes, size_t lengt
 MCS_ONCE void mcs_server_receive(mcs_server_t *server, uint8_t byte) {
     const size_t length = mcs_frame_receive(&server->back, byte);
     uint8_t *bytes = server->back.bytes;
+#ifdef MCS_LINK_RATES
+    if (mcs_rates_receive(server, length)) {
+        return;
+    }
+#endif
     /* Replies are never answered, or a wire that echoes would keep one going for ever. */
     if (length < HEADER_BYTES || bytes[KIND] >= DONE) {
         return;
@@ -382,6 +391,9 @@ MCS_ONCE bool mcs_server_poll(mcs_server_t *server) {
             break;
         }
     }
+#ifdef MCS_LINK_RATES
+    mcs_rates_poll(server);
+#endif
     return server->has_session;
 }
 

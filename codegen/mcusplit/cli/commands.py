@@ -206,12 +206,13 @@ def generate(terminal: "Terminal", model: Path, output: Path | None, **arguments
 
     folder = project_folder(model, output)
     written = api.generate(model, output=folder, **arguments, progress=terminal.progress)
+    emulating = " --emulate" if any(each.board.is_bare for each in written.plan.devices) else ""
     terminal.show(
         tables.written_json(written, folder),
         *tables.written(written),
         f"Wrote {folder}. Its README.md says how to use it."
         if written.plan.library
-        else f"Wrote {folder}. Next: mcusplit build {as_argument(folder)}",
+        else f"Wrote {folder}. Next: mcusplit build {as_argument(folder)}{emulating}",
         *_warnings(written.quantization),
     )
     return int(not written.ok)

@@ -108,12 +108,21 @@ def analysis(result: Analysis) -> Parts:
         )
     parts += _streaming(result)
     if result.fits:
-        parts.append(
-            f"Estimated, not measured: {result.latency_ms:,.1f} ms for one inference, and at best one "
-            f"every {result.period_ms:,.1f} ms."
-        )
+        parts += _times(result)
         cut_list = ",".join(map(str, result.split_at))
         parts.append(f"It fits with --split-at {cut_list}." if cut_list else "It fits.")
+    return parts
+
+
+def _times(result: Analysis) -> Parts:
+    parts: Parts = [f"Estimated, not measured: {result.compute_ms:,.1f} ms for one inference."]
+    if bauds := sorted({device.baud for device in result.devices if device.baud}):
+        parts.append(
+            f"Apart from that, the link takes {result.link_ms:,.1f} ms for its tensors at "
+            f"{' and '.join(f'{baud:,}' for baud in bauds)} baud."
+        )
+    if len(result.devices) > 1:
+        parts.append(f"With samples from the PC, at best one ends every {result.period_ms:,.1f} ms.")
     return parts
 
 

@@ -38,8 +38,11 @@ _Stage = TypeVar(
 def choose_boards(
     names: Sequence[str], options: PlanOptions, form: LibraryForm | None = None
 ) -> list[Board]:
+    boards = load_boards(names)
+    if form:  # The ports are then the application's, so their rates are left alone.
+        boards = [board.at_one_rate(board.link.baud) for board in boards]
     return with_backends(
-        load_boards(names), options["backend"], options["libraries"], is_for_idf=form == "esp-idf"
+        boards, options["backend"], options["libraries"], is_for_idf=form == "esp-idf"
     )
 
 

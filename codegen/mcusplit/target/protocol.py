@@ -18,6 +18,7 @@ GROUP = struct.Struct("<H")
 PLACE = struct.Struct("<HHI")  # group, index, offset
 GREETING = struct.Struct("<BH8s")  # version, window, fingerprint
 POINT = struct.Struct("<II")  # checksum, ticks
+RATE = struct.Struct("<?I?")  # is it the onward wire, baud, is it on trial
 ROUTE = struct.Struct("<HHBHH")  # group, output; address, group, input
 
 
@@ -33,6 +34,8 @@ class Request(enum.IntEnum):
     BYE = 9
     WATCH = 10
     POINT = 11
+    RATE = 12
+    ECHO = 13
 
 
 class Reply(enum.IntEnum):
@@ -52,6 +55,8 @@ class Trait(enum.IntFlag):
     IS_FOR_EMULATOR = 2
     COUNTS_MICROSECONDS = 4
     CAN_FILL = 8
+    CAN_RAISE_BACK = 16
+    CAN_RAISE_ONWARD = 32
 
 
 class Refusal(enum.IntEnum):

@@ -57,7 +57,7 @@ def render_project(
         files |= _local_platform(board)
     headers = firmware.headers_for(files, DOCUMENTED_HEADERS, boards)
     files |= {f"include/{path}": text for path, text in headers.items()}
-    own = [(device.name, device) for device in devices]
+    own = [(device.name, device) for device in devices if not device.board.is_bare]
     traces = [(folder, plan.traced(device)) for folder, device in (*own, *twins.items())]
     configurations = {"platformio.ini": own, TWINS_FILE: list(twins.items()), TRACES_FILE: traces}
     for path, environments in configurations.items():

@@ -43,6 +43,8 @@ class DeviceEstimate:
     link_ms: float
     cycles: int | None = None
     """For a board with a timing model."""
+    baud: int | None = None
+    """The rate that `link_ms` counts on."""
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,9 @@ class Analysis:
     compression: CompressionReport | None = None
     pace: Pace | None = None
     incremental: Saving | None = None
+    compute_ms: float | None = None
+    link_ms: float | None = None
+    """These two make up the latency."""
 
 
 def analyze_source(
@@ -100,6 +105,7 @@ def analyze_source(
             1000 * timing.compute_seconds,
             1000 * timing.link_seconds,
             timing.duration.cycles if device.board.timing else None,
+            device.board.link.top_baud if timing.link_seconds else None,
         )
         for index, device in (placement.devices.items() if placement else ())
         if placement and (timing := placement.timing.devices[index])
@@ -119,6 +125,8 @@ def analyze_source(
         converted.compression if converted else None,
         _pace(converted, placement) if converted else None,
         converted.saving if converted else None,
+        sum(device.compute_ms for device in devices) if placement else None,
+        sum(device.link_ms for device in devices) if placement else None,
     )
 
 

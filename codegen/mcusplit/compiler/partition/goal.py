@@ -19,7 +19,7 @@ class Goal(Tuning):
     objective: Objective = _DEFAULTS["objective"]
     link: Wiring = _DEFAULTS["link"]
     baud: int | None = None
-    """In place of each board's own; 0 makes the link free."""
+    """The one rate of every board; 0 makes the link free."""
 
     def __post_init__(self) -> None:
         for name, kind in (("objective", Objective), ("link", Wiring), ("optimize", Optimize)):
@@ -31,4 +31,4 @@ class Goal(Tuning):
             return 0
         window_bytes = board.link.window_bytes
         wire_share = (window_bytes + ACKNOWLEDGEMENT_BYTES) / (window_bytes - FRAME_OVERHEAD_BYTES)
-        return wire_share * BITS_PER_BYTE / board.link.baud
+        return wire_share * BITS_PER_BYTE / board.link.top_baud

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from mcusplit.base.errors import InputError
 from mcusplit.compiler.partition.goal import Goal
 from mcusplit.target.board import Board, Renode
-from mcusplit.target.board.description import BOOTLOADER_BAUDS
+from mcusplit.target.board.description import BOOTLOADER_BAUDS, Link
 
 LOWEST_BAUD, HIGHEST_BAUD = 300, 20_000_000
 # For the second wire, beside its buffer.
@@ -25,7 +25,8 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
             f"--baud takes {LOWEST_BAUD} to {HIGHEST_BAUD:,}, or 0 to plan with a free link. "
             "1200 starts many boards' bootloaders."
         )
-    boards = [replace(b, link=replace(b.link, baud=goal.baud or b.link.baud)) for b in boards]
+    if goal.baud:
+        boards = [board.at_one_rate(goal.baud) for board in boards]
     chained = [board for board in boards if not board.is_python]
     if goal.link != "chain" or len(chained) < 2:
         return boards
@@ -44,6 +45,7 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
                 f"at that place in a chain. {other_order} --link host."
             )
     baud = min(board.link.baud for board in chained)
+    top_baud = min(board.link.top_baud for board in chained)
     window_bytes = min(
         size
         for board in chained
@@ -52,7 +54,11 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
             *(uart.receive_buffer_bytes - 1 for uart in board.uarts),
         )
     )
-    return [board if board.is_python else _in_chain(board, baud, window_bytes) for board in boards]
+    shared = {"baud": baud, "fastest_baud": top_baud if top_baud > baud else None}
+    return [
+        b if b.is_python else _in_chain(b, replace(b.link, **shared, window_bytes=window_bytes))
+        for b in boards
+    ]
 
 
 def _uarts_needed(board: Board, index: int, count: int) -> int:
@@ -67,12 +73,12 @@ def _has_an_order(boards: Sequence[Board]) -> bool:
     )
 
 
-def _in_chain(board: Board, baud: int, window_bytes: int) -> Board:
-    ram_bytes = 2 * window_bytes - board.link.window_bytes + ONWARD_RAM_BYTES
+def _in_chain(board: Board, link: Link) -> Board:
+    ram_bytes = 2 * link.window_bytes - board.link.window_bytes + ONWARD_RAM_BYTES
     uart_count = 2 if board.uses_arduino else 0
     return replace(
         board,
-        link=replace(board.link, baud=baud, window_bytes=window_bytes),
+        link=link,
         firmware_ram_bytes=max(
             0, board.firmware_ram_bytes + ram_bytes + uart_count * ARDUINO_UART_RAM_BYTES
         ),

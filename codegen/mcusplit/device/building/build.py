@@ -1,5 +1,7 @@
 """Builds devices' firmware, and explains why not."""
 
+from mcusplit.base.errors import InputError
+from mcusplit.target.board import Board
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -23,7 +25,17 @@ from mcusplit.target.plan import DevicePlan
 FLASH_REGIONS = re.compile(r"flash|text|[id]rom", re.IGNORECASE)
 
 
+def require_own_build(board: Board) -> None:
+    if board.is_bare:
+        raise InputError(
+            f"{board.name} is a bare core, which only your own build can make firmware for. Give "
+            "--emulate to use its twin, or write a library with `mcusplit generate --as cmake`."
+        )
+
+
 def require_build_tools(devices: Sequence[DevicePlan]) -> None:
+    for device in devices:
+        require_own_build(device.board)
     require_programs(tool for device in devices for tool in device.board.build_tools)
     for device in (device for device in devices if device.board.runtime):
         _require_runtime(device)

@@ -1,9 +1,10 @@
 """Gets requests to devices and their replies back, over a wire that may lose or change bytes."""
 
+import math
 import struct
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -23,6 +24,8 @@ from mcusplit.target.protocol import (
 FIRST_RETRY_SECONDS = 0.1
 SHORTEST_RETRY_SECONDS = 0.005
 LONGEST_RETRY_SECONDS = 1.0
+# A request that is ignored for this long puts a raised rate in doubt.
+SUSPICIOUS_SECONDS = 1.0
 
 
 class Port(Protocol):
@@ -72,6 +75,8 @@ class Channel:
         self.retries: Counter[int] = Counter()
         self._restarts: Counter[int] = Counter()
         self.patience_seconds = patience_seconds
+        self.mend: Callable[[], bool] = lambda: False
+        """Called on silence. Returns whether it has changed something that may end that."""
         self._port, self._names, self._baud = port, names, baud
         self._hops = {address: hops for hops, address in enumerate(names)}
         self._reader = FrameReader()
@@ -116,11 +121,23 @@ class Channel:
         self._pending[address] = pending
         return pending
 
+    def ask_once(self, address: int, kind: Request, payload: bytes, answer: bytes = b"") -> bool:
+        """Whether the answer comes promptly. It may interrupt the wait for another."""
+        interrupted = self._pending.get(address)
+        pending = self.send(address, kind, payload, reply_bytes=len(answer))
+        deadline = pending.sent_at + FIRST_RETRY_SECONDS + 2 * pending.wire_seconds
+        while not pending.reply and time.monotonic() < deadline:
+            self._receive(len(answer))
+        self._pending[address] = interrupted or pending
+        reply = pending.reply
+        return reply is not None and (reply.kind, reply.payload) == (Reply.DONE, answer)
+
     def wait(self, pending: Pending, *, until_started: bool = False) -> Frame | None:
         """Repeats the request until it is answered; the device carries it out once."""
         key, progress = (pending.address, pending.request.kind), 0
         interval = self._retry_seconds.get(key, FIRST_RETRY_SECONDS + 2 * pending.wire_seconds)
         deadline, retry_at = time.monotonic() + pending.allowed_seconds, pending.sent_at + interval
+        suspect_at = time.monotonic() + SUSPICIOUS_SECONDS + 4 * pending.wire_seconds
         while not (pending.reply or (until_started and pending.has_started)):
             self._receive(0 if until_started else pending.reply_bytes)
             now = time.monotonic()
@@ -132,8 +149,12 @@ class Channel:
                     retry_at = now + interval
             if pending.reply or now < min(retry_at, deadline):
                 continue
-            if now >= deadline:
-                raise self._silence(pending)
+            if now >= deadline or (now >= suspect_at and not pending.has_started):
+                suspect_at = math.inf
+                if self._mended(pending):
+                    deadline = time.monotonic() + pending.allowed_seconds
+                elif now >= deadline:
+                    raise self._silence(pending)
             # Once the device has the request, it needs only to be asked for the answer again.
             repeat = (
                 replace(pending.request, payload=b"") if pending.has_started else pending.request
@@ -155,6 +176,12 @@ class Channel:
         if pending.reply.kind != Reply.DONE:
             raise self._failure(pending, pending.reply)
         return pending.reply
+
+    def _mended(self, pending: Pending) -> bool:
+        is_mended = self.mend()
+        if is_mended and pending.feed:
+            raise DeviceResetError(f"{self._names[pending.address]} lost its streamed input.")
+        return is_mended
 
     def _receive(self, reply_bytes: int) -> None:
         # Asking for no more than is sure to come keeps reads both long and prompt.

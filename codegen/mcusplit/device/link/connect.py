@@ -1,5 +1,6 @@
 """Opens the ports of a plan's devices, real or emulated."""
 
+from mcusplit.device.link.rates import Rates
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -45,12 +46,15 @@ def connect(
             stack.callback(port.close)
             names = {device.address: device.name for device in devices}
             channel = Channel(port, names, entry.board.link.baud, patience_seconds)
+            rates, traits = Rates(channel, port, devices if url else ()), {}
             for device in devices:
                 own = emulations.get(device.address)
                 session = Session(channel, device, plan.devices, url, own.counter if own else None)
-                sessions[device.address] = session
+                sessions[device.address], traits[device.address] = session, session.traits
                 if url:
                     stack.callback(session.leave)
+            stack.callback(rates.restore)
+            rates.agree(traits)
         if plan.devices[-1].board.is_python:
             sessions[plan.devices[-1].address] = LocalSession(folder, plan)
         yield sessions

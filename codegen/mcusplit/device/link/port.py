@@ -32,7 +32,8 @@ class SerialPort:
     def __init__(
         self, url: str, device: DevicePlan, emulation: Emulation | None, patience_seconds: float
     ) -> None:
-        self.returns = 0
+        self.returns, self._baud = 0, device.board.link.baud
+        self.has_rate = "://" not in url or url.startswith("rfc2217://")
         self._device, self._emulation = device, emulation
         self._patience_seconds = patience_seconds
         # A USB board may come back under another name.
@@ -54,7 +55,7 @@ class SerialPort:
 
     def _open(self, url: str) -> serial.SerialBase:
         link = self._device.board.link
-        port = serial.serial_for_url(url, link.baud, timeout=READ_TIMEOUT_SECONDS, do_not_open=True)
+        port = serial.serial_for_url(url, self._baud, timeout=READ_TIMEOUT_SECONDS, do_not_open=True)
         if "://" not in url:
             # Two readers would each get some of the bytes, and a stuck USB port takes none.
             port.exclusive, port.write_timeout = True, self._patience_seconds
@@ -117,6 +118,15 @@ class SerialPort:
     def write(self, data: bytes, /) -> int | None:
         with self._explained():
             return self._port.write(data)
+
+    def set_baud(self, baud: int) -> bool:
+        """False if the port's driver refuses it."""
+        try:
+            self._port.baudrate = baud
+        except (ValueError, OSError):
+            return False
+        self._baud = baud
+        return True
 
     def close(self) -> None:
         with contextlib.suppress(OSError):

@@ -78,25 +78,25 @@ class Session:
     ) -> None:
         """`url` is None where mcusplit runs the emulator."""
         self.channel, self.device, self._others, self.url = channel, device, others, url
-        self.build_hash, self._capacity_bytes, self._traits = "", 0, Trait(0)
+        self.build_hash, self._capacity_bytes, self.traits = "", 0, Trait(0)
         self._counter = counter
         self.greet()
 
     @property
     def is_hardware(self) -> bool:
-        return self.device.board.is_real and Trait.IS_FOR_EMULATOR not in self._traits
+        return self.device.board.is_real and Trait.IS_FOR_EMULATOR not in self.traits
 
     @property
     def is_trace_build(self) -> bool:
-        return Trait.IS_TRACE_BUILD in self._traits
+        return Trait.IS_TRACE_BUILD in self.traits
 
     @property
     def counts_microseconds(self) -> bool:
-        return Trait.COUNTS_MICROSECONDS in self._traits
+        return Trait.COUNTS_MICROSECONDS in self.traits
 
     @property
     def can_fill(self) -> bool:
-        return Trait.CAN_FILL in self._traits
+        return Trait.CAN_FILL in self.traits
 
     def greet(self) -> None:
         """A board with a USB port of its own may drop it once more, as opening that resets it."""
@@ -141,7 +141,7 @@ class Session:
                 f"{device.name} has a link window below {SMALLEST_WINDOW_BYTES} bytes."
             )
         self.build_hash, self._capacity_bytes = fingerprint.hex(), payload_capacity(window_bytes)
-        self._traits = Trait(int.from_bytes(greeting[GREETING.size :][:1]))
+        self.traits = Trait(int.from_bytes(greeting[GREETING.size :][:1]))
 
     def reset(self, group: GroupPlan) -> None:
         self._request(Request.RESET, GROUP.pack(group.id))

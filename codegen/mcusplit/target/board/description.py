@@ -39,7 +39,7 @@ class Build(Record, frozen=True):
 class Vendor(Record, frozen=True):
     """A build with the Arduino framework of a PlatformIO platform."""
 
-    platform: Words
+    platform: Platform
     board: Word
     flags: tuple[Word, ...] = ()
     options: dict[Word, Words] = msgspec.field(default_factory=dict)
@@ -66,12 +66,20 @@ class Link(Record, frozen=True):
     dtr: bool = True
     rts: bool = True
     boot_seconds: Annotated[float, msgspec.Meta(ge=0, le=60)] = 0
+    fastest_baud: Positive | None = None
+    """What its UARTs are raised to after the greeting, if that holds."""
+    is_usb: bool = False
+    """The port to the PC is the chip's own USB, which has no rate."""
 
     def __post_init__(self) -> None:
         if self.baud in BOOTLOADER_BAUDS:
             raise ValueError(f"opening a port at {self.baud} baud starts many boards' bootloaders")
         if self.window_bytes >= (self.receive_buffer_bytes or self.window_bytes + 1):
             raise ValueError("window_bytes must be less than receive_buffer_bytes")
+
+    @property
+    def top_baud(self) -> int:
+        return max(self.baud, self.fastest_baud or 0)
 
 
 class Uart(Record, frozen=True):
@@ -199,8 +207,10 @@ class Board(Record, frozen=True):
     port: str | None = None
 
     def __post_init__(self) -> None:
-        if (self.build is None) == (self.platformio is None) and not self.is_python:
-            raise ValueError("it needs either [build] or [platformio]")
+        if self.build and self.platformio:
+            raise ValueError("it takes either [build] or [platformio]")
+        if self.is_bare and not self.twin:
+            raise ValueError('it needs either [build] or [platformio], or a line like base = "cortex-m4"')
         if self.emulator and (self.twin or self.platformio):
             raise ValueError("a board with [emulator] needs [build], and has no [twin]")
         if self.cores > self.chip_cores:
@@ -213,6 +223,11 @@ class Board(Record, frozen=True):
     @property
     def is_real(self) -> bool:
         return self.emulator is None
+
+    @property
+    def is_bare(self) -> bool:
+        """A core whose user has a build of their own."""
+        return not (self.build or self.platformio or self.is_python)
 
     @property
     def backend_name(self) -> BackendName:
@@ -241,7 +256,7 @@ class Board(Record, frozen=True):
 
     @property
     def uses_arduino(self) -> bool:
-        return self.build.framework == "arduino" if self.build else not self.is_python
+        return self.build.framework == "arduino" if self.build else self.platformio is not None
 
     @property
     def build_tools(self) -> list[str]:
@@ -271,6 +286,10 @@ class Board(Record, frozen=True):
         if isinstance(self.emulator, Simavr):
             return ["cc", "libsimavr"]
         return [self.emulator.program] if isinstance(self.emulator, Qemu) else []
+
+    def at_one_rate(self, baud: int) -> "Board":
+        link = msgspec.structs.replace(self.link, baud=baud, fastest_baud=None)
+        return msgspec.structs.replace(self, link=link)
 
     def choosing(self, name: str) -> "Board":
         """The other values of the same key, and so a second choice of it, go."""

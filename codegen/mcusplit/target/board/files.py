@@ -1,5 +1,8 @@
 """Finds and reads board files."""
 
+from collections.abc import Collection
+from typing import Any
+from mcusplit.target.board import manifests
 import difflib
 import re
 from pathlib import Path
@@ -11,6 +14,15 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.toml import read_toml
 from mcusplit.target.board.description import Board, Renode
 
+Values = dict[str, Any]
+# What a key replaces in the base, besides itself.
+_RIVALS = {
+    "build": ("platformio", "choices"),
+    "platformio": ("build", "emulator"),
+    "timing": ("cycles_per_instruction",),
+    "cycles_per_instruction": ("timing",),
+}
+
 
 def _bundled() -> dict[str, Path]:
     return {path.stem: path for path in sorted(resources.BOARDS.glob("*.toml"))}
@@ -21,20 +33,78 @@ def known_boards() -> list[Board]:
 
 
 def bundled_board(name: str) -> Board:
-    paths = _bundled()
-    if name not in paths:
-        nearest = difflib.get_close_matches(name.lower(), paths, n=3, cutoff=0.3) or list(paths)
-        raise InputError(
-            f"Unknown board {name!r}. Nearest: {', '.join(nearest)}. "
-            "`mcusplit boards` lists them all; a board of your own is a path ending in .toml."
-        )
-    return read_board(paths[name])
+    if name not in _bundled():
+        raise _unknown(name, _bundled())
+    return read_board(_bundled()[name])
+
+
+def named_board(name: str) -> Board:
+    """A bundled one, or else one of PlatformIO's."""
+    if name in _bundled():
+        return bundled_board(name)
+    return _checked(_named_values(name), manifests.installed()[name])
+
+
+def _unknown(name: str, known: Collection[str]) -> InputError:
+    word = name.lower()
+    nearest = sorted((each for each in known if word in each), key=len)[:3]
+    nearest = nearest or difflib.get_close_matches(word, known, n=3, cutoff=0.3) or list(_bundled())
+    return InputError(
+        f"Unknown board {name!r}. Nearest: {', '.join(nearest)}. `mcusplit boards` lists the built-in "
+        "ones. You can also name its core, as in cortex-m4:flash=512K,ram=128K, an id from a "
+        "PlatformIO platform that is installed, or a board file that ends in .toml."
+    )
+
+
+def _named_values(name: str) -> Values:
+    if name in _bundled():
+        return _file_values(_bundled()[name])
+    installed = manifests.installed()
+    if name not in installed:
+        raise _unknown(name, [*_bundled(), *installed])
+    own = manifests.board_values(installed[name])
+    return _over(_named_values(own.pop("base")), own) if "base" in own else own
+
+
+def _file_values(path: Path, heirs: tuple[Path, ...] = ()) -> Values:
+    """With all that it takes from its base."""
+    own = read_toml(path, "board")
+    if own.get("format") != 1:
+        raise _invalid(path, "it needs the line `format = 1`, the only format this release reads")
+    if {"timing", "cycles_per_instruction"} <= own.keys():
+        raise _invalid(path, "cycles_per_instruction has no effect beside [timing], so remove one")
+    own, base = {"name": path.stem} | own, own.get("base")
+    if own.pop("base", None) is None:
+        return own
+    if not isinstance(base, str) or ":" in base.removeprefix(Path(base).drive):
+        raise _invalid(path, "base is the name of a board or of a board file, with no settings")
+    if path.resolve() in heirs:
+        raise _invalid(path, "its base leads back to itself")
+    if base.lower().endswith(".toml"):
+        return _over(_file_values(path.parent / base, (*heirs, path.resolve())), own)
+    return _over(_named_values(base), own)
+
+
+def _over(base: Values, own: Values) -> Values:
+    dropped = {"has_run", *(rival for key in own for rival in _RIVALS.get(key, ()))}
+    merged = {key: value for key, value in base.items() if key not in dropped}
+    for key, value in own.items():
+        # An empty table clears the base's.
+        extends = value and isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = merged[key] | value if extends else value
+    return merged
+
+
+def _invalid(path: Path, problem: str) -> InputError:
+    return InputError(
+        f"Board file {path} is invalid: {problem}.{_nearest_key(problem)} See docs/boards.md."
+    )
 
 
 def _nearest_key(problem: str) -> str:
     unknown = re.search("unknown field `(.*?)`", problem)
     _, schemas = msgspec.json.schema_components([Board])
-    keys = {key for schema in schemas.values() for key in schema.get("properties", ())}
+    keys = {key for schema in schemas.values() for key in schema.get("properties", ())} | {"base"}
     nearest = (
         difflib.get_close_matches(unknown[1].lower(), keys - {unknown[1]}, n=1) if unknown else []
     )
@@ -42,17 +112,14 @@ def _nearest_key(problem: str) -> str:
 
 
 def read_board(path: Path) -> Board:
-    values = read_toml(path, "board")
+    return _checked(_file_values(path), path)
+
+
+def _checked(values: Values, path: Path) -> Board:
     try:
-        if values.get("format") != 1:
-            raise ValueError("it needs the line `format = 1`, the only format this release reads")
-        if {"timing", "cycles_per_instruction"} <= values.keys():
-            raise ValueError("cycles_per_instruction has no effect beside [timing], so remove one")
-        board = msgspec.convert({"name": path.stem} | values, Board)
+        board = msgspec.convert(values, Board)
     except (ValueError, msgspec.ValidationError) as error:
-        raise InputError(
-            f"Board file {path} is invalid: {error}.{_nearest_key(str(error))} See docs/boards.md."
-        ) from error
+        raise _invalid(path, str(error)) from error
     if board.build:
         ports = sorted(port.name for port in (resources.FIRMWARE / "ports").iterdir())
         for name in (*board.build.port_sources, board.build.linker_script):

@@ -55,6 +55,12 @@ class Runtime(Record, frozen=True):
     compression: Literal["decode", "metadata"] | None = None
     missing_operators: tuple[str, ...] = ()
 
+    @property
+    def package(self) -> tuple[str, str]:
+        """The dependency as library.json wants it: a name, and a version or a URL."""
+        name, _, version = self.dependency.partition("@")
+        return (name, version) if version else (self.description, self.dependency)
+
 
 @functools.cache
 def known_runtimes() -> dict[str, Runtime]:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,13 +11,16 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
 from mcusplit.target.board.backends import check_backend
 from mcusplit.target.board.description import Board
-from mcusplit.target.board.files import bundled_board, read_board
+from mcusplit.target.board.files import bundled_board, named_board, read_board
 
 SERIAL_PREFIX = "serial:"
 _SIZE_UNITS = {"": 1, "K": 1 << 10, "M": 1 << 20}
 # A Windows path has a colon of its own.
 _FILE_AND_SETTINGS = re.compile(r"(.*?\.toml)(?::(.*))?", re.IGNORECASE | re.DOTALL)
+_CLOCK_UNITS = {"": 1, "K": 10**3, "M": 10**6, "G": 10**9}
+_SLOWEST_CLOCK_HZ, _LARGEST_FIGURE = 100_000, 0xFFFFFFFF
 _MEMORIES = ("flash", "ram")
+_PCS = ("host", "python")
 _KEYS = (
     *_MEMORIES,
     "reserve-flash",
@@ -28,6 +31,7 @@ _KEYS = (
     "runtime",
     "kernels",
     "cores",
+    "clock",
 )
 
 
@@ -42,7 +46,7 @@ def load_board(specification: str) -> Board:
         board, text = read_board(Path(match[1])), match[2] or ""
     else:
         name, _, text = specification.partition(":")
-        board = bundled_board(name)
+        board = named_board(name)
     settings: dict[str, str] = {}
     for setting in filter(None, text.split(",")):
         key, _, value = (part.strip() for part in setting.partition("="))
@@ -58,6 +62,9 @@ def load_board(specification: str) -> Board:
                     f"With {key}={value}, {board.name} takes the slower {board.kernels} kernels. "
                     f"docs/esp32.md says when kernels={before.kernels} is safe."
                 )
+    _note_assumptions(board, settings)
+    if "clock" in settings:
+        board = _clocked(board, settings["clock"])
     for memory in _MEMORIES:
         board = _limit(board, memory, settings.get(memory), settings.get(f"reserve-{memory}"))
     if "backend" in settings:
@@ -73,6 +80,39 @@ def load_board(specification: str) -> Board:
 def parse_size(text: str) -> int | None:
     match = re.fullmatch(r"([0-9]{1,12})\s*([KM]?)(?:i?B)?", text.strip(), re.IGNORECASE)
     return int(match[1]) * _SIZE_UNITS[match[2].upper()] if match else None
+
+
+def _note_assumptions(board: Board, settings: Collection[str]) -> None:
+    if board.kernels == "portable" and "kernels" not in settings and board.name not in _PCS:
+        notice(
+            f"{board.name} gets the portable kernels, which are several times slower than tuned ones. "
+            'If `mcusplit boards` lists its core, use a board file with a line like base = "cortex-m4".'
+        )
+    if not (board.is_bare and board.twin):
+        return
+    twin = bundled_board(board.twin.board)
+    fields = {"flash": "flash_bytes", "ram": "ram_bytes", "clock": "clock_hz"}
+    assumed = [
+        f"{key}={getattr(board, field)}"
+        for key, field in fields.items()
+        if key not in settings and getattr(board, field) == getattr(twin, field)
+    ]
+    if assumed:
+        notice(
+            f"{board.name} is taken to have {','.join(assumed)}, as its twin has. Give your chip's, "
+            f"as in {board.name}:flash=512K,ram=128K,clock=80MHz."
+        )
+
+
+def _clocked(board: Board, text: str) -> Board:
+    match = re.fullmatch(r"([0-9]{1,10}(?:\.[0-9]{1,9})?)\s*([KMG]?)(?:Hz)?", text, re.IGNORECASE)
+    clock_hz = round(float(match[1]) * _CLOCK_UNITS[match[2].upper()]) if match else 0
+    if not _SLOWEST_CLOCK_HZ <= clock_hz <= _LARGEST_FIGURE:
+        raise InputError(f"Cannot use clock={text}. Write it as {board.name}:clock=80MHz.")
+    vendor = board.platformio and replace(
+        board.platformio, options=board.platformio.options | {"board_build.f_cpu": f"{clock_hz}L"}
+    )
+    return replace(board, clock_hz=clock_hz, platformio=vendor)
 
 
 def _choose(board: Board, setting: str) -> Board:
@@ -111,7 +151,13 @@ def _size(board: Board, key: str, text: str, least: int, most: int) -> int:
 def _limit(board: Board, memory: str, limit: str | None, reserve: str | None) -> Board:
     size_bytes, reserved_bytes = getattr(board, f"{memory}_bytes"), 0
     if limit is not None:
-        size_bytes = _size(board, memory, limit, 1, size_bytes)
+        own_bytes = size_bytes  # An emulated machine has no more.
+        size_bytes = _size(board, memory, limit, 1, _LARGEST_FIGURE if board.is_real else own_bytes)
+        if size_bytes > own_bytes and not board.is_bare:
+            notice(
+                f"{memory}={limit} is more than the {own_bytes:,} bytes that {board.name} usually "
+                "has. Your chip and its linker script must provide it."
+            )
         if memory == "flash":  # A stated limit is never outgrown.
             board = replace(
                 board, choices={k: v for k, v in board.choices.items() if not v.flash_bytes}
