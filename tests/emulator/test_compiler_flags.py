@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 import mcusplit
-from support import user_builds
+from support import other_toolchains, user_builds
 from support.builder import Builder
 from support.environment import edited_board, replace_in_file, require_tools
 from support.random_layers import add_layer
@@ -61,6 +61,13 @@ def test_two_models_are_exact_with_clang(board, level, libraries, tmp_path):
     trap = TRAPPED.split()
     flags = [level, "-fno-omit-frame-pointer", "-fstack-protector-all", *trap]
     assert verdict(board, libraries(board), tmp_path, flags, trap, clang()) == "exact"
+
+
+@pytest.mark.parametrize(("version", "board"), [(8, M0), (8, M4), (14, M0), (14, M4), (14, M55)])
+def test_two_models_are_exact_with_older_and_newer_gcc(version, board, libraries, tmp_path):
+    compiler = other_toolchains.gcc(version)
+    assert subprocess.check_output([*compiler, "-dumpversion"], text=True).startswith(f"{version}.")
+    assert verdict(board, libraries(board), tmp_path, ["-Os"], [], compiler) == "exact"
 
 
 def test_two_models_are_exact_as_cxx(libraries, tmp_path):

@@ -1,3 +1,8 @@
+import json
+import yaml
+from platformio.package.manifest.parser import ManifestParserFactory
+from platformio.package.meta import PackageSpec
+from support.other_toolchains import pico_sdk
 import re
 import shutil
 import subprocess
@@ -181,6 +186,69 @@ def test_the_esp_idf_component_holds_sources_that_compile(tmp_path):
     )
 
 
+@pytest.mark.sweep(keep=1)
+@pytest.mark.parametrize(("board", "sdk_board"), [("pico:cores=2", "pico"), ("rpipico2", "pico2")])
+def test_the_cmake_library_links_against_the_pico_sdk(board, sdk_board, tmp_path):
+    require_tools("cmake")
+    mcusplit.generate(shared_model("kws"), [board], tmp_path / "kws", form="cmake", verify=False)
+    lines = [
+        "cmake_minimum_required(VERSION 3.13)",
+        f"include({pico_sdk()}/pico_sdk_init.cmake)",
+        "project(app C CXX ASM)",
+        # This and the last line spare the tests Arm's C++ library.
+        "add_compile_definitions(PICO_CXX_DISABLE_ALLOCATION_OVERRIDES=1)",
+        "pico_sdk_init()",
+        "add_subdirectory(kws)",
+        "add_executable(app kws/example/main.c)",
+        "target_link_libraries(app mcusplit::kws pico_stdlib)",
+        "set_target_properties(app PROPERTIES LINKER_LANGUAGE C)",
+    ]
+    (tmp_path / "CMakeLists.txt").write_text("\n".join(lines))
+    offline = ["-DPICO_NO_PICOTOOL=1", "-DFETCHCONTENT_FULLY_DISCONNECTED=ON"]
+    output_of("cmake", "-B", "build", f"-DPICO_BOARD={sdk_board}", *offline, cwd=tmp_path)
+    output_of("cmake", "--build", "build", "--target", "app", cwd=tmp_path)
+    symbols = output_of("arm-none-eabi-nm", tmp_path / "build" / "app.elf")
+    assert re.search(r"^100\w+ T kws_invoke$", symbols, re.MULTILINE)
+    assert ("multicore_launch_core1" in symbols) == ("cores=2" in board)
+
+
+def test_the_zephyr_module_names_its_own_files_and_says_that_it_was_never_built(tmp_path, caplog):
+    model, out = residual_network().save(tmp_path), tmp_path / "net"
+    mcusplit.generate(model, ["cortex-m4"], out, form="zephyr", verify=False)
+    assert "never been built" in caplog.text
+    build = yaml.safe_load((out / "zephyr/module.yml").read_text())["build"]
+    cmake = (out / build["cmake"] / "CMakeLists.txt").read_text()
+    (symbol,) = re.findall(r"^config (\w+)", (out / build["kconfig"]).read_text(), re.MULTILINE)
+    assert f"if(CONFIG_{symbol})" in cmake
+    assert f"CONFIG_{symbol}=y" in (out / "example/prj.conf").read_text()
+    sources = [*re.findall(r"src/\w+\.c", cmake), "example/main.c"]
+    output_of(*CORTEX_M4, "-Isrc", "--specs=nosys.specs", *sources, "-lm", cwd=out)
+    with pytest.raises(mcusplit.InputError, match="native back end"):
+        mcusplit.generate(model, ["cortex-m4"], out, form="zephyr", backend="tflm")
+
+
+@pytest.mark.parametrize("runtime", ["chirale", "tflm-esp32"])
+def test_platformio_reads_the_librarys_dependency(runtime, tmp_path):
+    board, model = f"esp32dev:runtime={runtime}", residual_network().save(tmp_path)
+    mcusplit.generate(model, [board], tmp_path / "lib", form="platformio", backend="tflm")
+    (needed,) = ManifestParserFactory.new_from_dir(tmp_path / "lib").as_dict()["dependencies"]
+    spec = PackageSpec(owner=needed.get("owner"), name=needed["name"], requirements=needed["version"])
+    wanted = PackageSpec(load_board(board).used_runtime.dependency)
+    assert (spec.owner, spec.requirements, spec.uri) == (wanted.owner, wanted.requirements, wanted.uri)
+
+
+def test_the_header_has_each_tensors_shape_and_quantisation(tmp_path):
+    mcusplit.generate(shared_model("kws"), [], tmp_path, form="c", verify=False)
+    (tmp_path / "show.c").write_text(
+        '#include <stdio.h>\n#include "kws_model.h"\n#define X(word) KWS_GROUP_0_INPUT_0_##word\n'
+        "int main(void) { const int shape[X(RANK)] = X(SHAPE);\n"
+        'printf("%d %d %.9g %d", shape[1], X(DIM_2), X(SCALE), X(ZERO_POINT)); }\n'
+    )
+    output_of("cc", *STRICT, "show.c", cwd=tmp_path)
+    (tensor,) = load_model(shared_model("kws")).graph.inputs
+    assert output_of(tmp_path / "a.out") == f"49 10 {tensor.scale:.9g} {tensor.zero_point}"
+
+
 def section_sizes(*objects):
     rows = re.findall(r"^(\.\S+) +(\d+)", output_of("arm-none-eabi-size", "-A", *objects), re.M)
     return lambda *kinds: sum(int(size) for name, size in rows if name.startswith(kinds))
@@ -199,7 +267,7 @@ def test_the_link_and_sketch_are_small_on_cortex_m4(tmp_path):
     mcusplit.generate(residual_network().save(tmp_path), ["nucleo_f446re"], out)
     sources = [*out.glob("src/link/*.c"), *out.glob("src/*/sketch.cpp")]
     includes = ["-I", out / "include", "-I", Path(__file__).with_name("declarations")]
-    output_of(*CORTEX_M4, "-Wall", "-Wextra", "-Werror", *includes, "-c", *sources, cwd=tmp_path)
+    output_of(*CORTEX_M4, "-DMCS_LINK_RATES", "-Wall", "-Wextra", "-Werror", *includes, "-c", *sources, cwd=tmp_path)
     total = section_sizes(*tmp_path.glob("*.o"))
     print(total(".text", ".rodata", ".data"), total(".data", ".bss"))
     assert 1000 < total(".text", ".rodata", ".data") <= 6000

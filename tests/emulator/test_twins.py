@@ -7,6 +7,7 @@ from support.environment import cli, cli_json, require_boards
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
+@pytest.mark.sweep(keep=8)
 @pytest.mark.parametrize("board", [b for b in mcusplit.boards() if b.is_real], ids=lambda b: b.name)
 def test_a_real_board_runs_on_its_twin_and_claims_no_measured_speed(board, tmp_path):
     require_boards(board.name)
@@ -38,6 +39,6 @@ def test_the_twin_is_linked_within_what_the_board_leaves(tmp_path):
     model, out = net.save(tmp_path), tmp_path / "out"
     assert mcusplit.run(model, ["uno_r4_minima:reserve-ram=2K"], out, emulate=True, samples=1).ok
     (source,) = out.glob("src/*/net_model.c")
-    source.write_text(source.read_text().replace("memory[NET_ARENA_BYTES]", "memory[14500]"))
+    source.write_text(source.read_text().replace("memory[NET_ARENA_BYTES]", "memory[18500]"))
     with pytest.raises(mcusplit.DoesNotFitError, match="RAM"):
         mcusplit.verify(out, emulate=True)

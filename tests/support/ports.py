@@ -44,7 +44,7 @@ class Firmware:
 
 
 @contextlib.contextmanager
-def _ticking(tick):
+def ticking(tick):
     stopped = threading.Event()
 
     def loop():
@@ -111,7 +111,7 @@ class PtyBoard:
     @contextlib.contextmanager
     def running(self):
         try:
-            with _ticking(self._tick):
+            with ticking(self._tick):
                 yield str(self.path)
         finally:
             self.unplug(0)
@@ -142,7 +142,7 @@ def remote_board(elf, is_awake=lambda lines: True):
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
         try:
-            with _ticking(tick):
+            with ticking(tick):
                 yield f"rfc2217://127.0.0.1:{listener.getsockname()[1]}", lines
         finally:
             firmware.stop()

@@ -1,3 +1,4 @@
+import re
 import json
 
 import pytest
@@ -7,7 +8,7 @@ from mcusplit.target.board import load_board
 from support.builder import Builder, residual_network
 from support.environment import CHECKOUT, cli, edited_board, platformio
 
-REAL = [board for board in mcusplit.boards() if board.is_real]
+REAL = [board for board in mcusplit.boards() if board.platformio]
 
 
 def environments(folder):
@@ -32,10 +33,10 @@ def test_platformio_reads_a_project_of_every_real_board(tmp_path):
         net.save(tmp_path), [b.name for b in REAL], out, split_at=range(len(REAL) - 1)
     )
     found = environments(out)
-    assert len(found) == len(REAL) == 11
+    assert len(found) == len(REAL) == 21
     for board, options in zip(REAL, found.values(), strict=True):
         assert (options["board"], options["framework"]) == (board.name, ["arduino"])
-        assert options["platform"].count(".") == 2  # pinned
+        assert re.search(r"[@/]\d+\.\d+\.\d+|#\w{40}$", options["platform"])  # pinned
     linted = platformio("project", "config", "--lint", cwd=out)
     assert "free from linting errors" in linted.stdout
 

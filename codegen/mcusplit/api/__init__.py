@@ -1,5 +1,6 @@
 """The Python API: one function for each command. See docs/python-api.md."""
 
+from mcusplit.api.starting import init
 from mcusplit.api.compression import compress
 from mcusplit.api.connection import connect
 from mcusplit.api.devices import build, flash, run, serve, verify
@@ -29,6 +30,7 @@ __all__ = [
     "flash",
     "generate",
     "hook",
+    "init",
     "read_nnlayergolden",
     "read_nntrainer",
     "read_training",

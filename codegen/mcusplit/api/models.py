@@ -242,6 +242,8 @@ def _note_risks(plan: Plan, folder: Path) -> None:
         if problem := why_not_buildable(folder, is_in_commands=is_vendors):
             notice(problem)
         return
+    if plan.library == "zephyr":
+        notice("The module follows Zephyr's documentation, and has never been built with Zephyr.")
     for board in boards:
         if not (board.reserved_flash_bytes or board.reserved_ram_bytes):
             notice(

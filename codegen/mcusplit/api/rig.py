@@ -1,5 +1,6 @@
 """A plan's devices, each tied to a port or to an emulator."""
 
+from mcusplit.device.building.build import require_own_build
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -163,6 +164,9 @@ def _bindings(
         raise InputError("--emulate and --port exclude each other. Leave one out.")
     if emulate:
         return [None] * len(plan.boards)
+    for device in plan.reached if offers_twin and not (ports or plan.library) else ():
+        if not device.board.port:
+            require_own_build(device.board)
     if plan.link == "chain" and len(ports) == 1:
         return [*bind(plan.boards[:1], ports), *bind(plan.boards[1:], ())]
     named_count = plan.board_count - plan.devices[-1].board.is_python

@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
+from mcusplit.cli.help import Group
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
@@ -24,11 +25,11 @@ if TYPE_CHECKING:
 INTERRUPTED_STATUS = 130
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="mcusplit")
 def mcusplit() -> None:
-    """Split a neural network over microcontrollers, generate C, and prove that the boards return
-    the right bytes. Start with `mcusplit demo`.
+    """Turn a neural network into C for one microcontroller or several, and prove that the boards
+    return the right bytes. Start with `mcusplit demo`, then `mcusplit init MODEL`.
 
     \b
     Exit status: 0 done; 1 outputs differ, a limit is missed or a device failed;
@@ -111,6 +112,17 @@ def _analyze(terminal: "Terminal", **arguments: Any) -> int:
     if analysis.problem:
         raise InputError(analysis.problem)
     return int(falls_short(analysis.quantization))
+
+
+@command
+@click.argument("model", type=options.PATH)
+@options.of(verbs.BoardsOption)
+def init(terminal: "Terminal", model: Path, boards: tuple[str, ...]) -> int:
+    """Write a commented mcusplit.toml for a model."""
+    started = api.init(model, boards)
+    steps = (f"{number}. {step}" for number, step in enumerate(started.next_steps, 1))
+    terminal.show({"ok": True, **vars(started)}, f"Wrote {started.file}. Next:", *steps)
+    return 0
 
 
 @command

@@ -1,5 +1,6 @@
 """mcusplit.toml, which stands in for the arguments that a command line leaves out."""
 
+from mcusplit.options.declaration import PROJECT_FILE, PROJECT_FILE_FORMAT
 import difflib
 import os
 import re
@@ -14,8 +15,6 @@ from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
 from mcusplit.base.toml import read_toml
 
-FILE_NAME = "mcusplit.toml"
-FORMAT_VERSION = 1
 # A flag replaces whatever the file gives of its family, since these exclude or belong to each other.
 _FAMILIES = (
     {"split_at", "auto", "parts", "config"},
@@ -45,7 +44,7 @@ def fill_in(
 ) -> ProjectFile | None:
     """`whole` is the command that has every option that the file may hold."""
     named, is_ignored = arguments.pop("project_file"), arguments.pop("ignores_project")
-    path, file = named or Path(FILE_NAME), None
+    path, file = named or Path(PROJECT_FILE), None
     if not is_ignored and (named or path.exists()):
         values = _suited(_read(path, context, whole), arguments, path.parent, context.command.name)
         given = {x for x in arguments if context.get_parameter_source(x) != ParameterSource.DEFAULT}
@@ -63,7 +62,7 @@ def fill_in(
         if arguments.get(name, True) is None:
             raise InputError(
                 f"Name the {name}, as in `mcusplit {context.command.name} {name.upper()}`, or give "
-                f'a {FILE_NAME} in this folder a line such as model = "model.tflite".'
+                f'a {PROJECT_FILE} in this folder a line such as model = "model.tflite".'
             )
     return file
 
@@ -111,9 +110,9 @@ def _is_same(given: Path, own: Path | None) -> bool:
 def _read(path: Path, context: click.Context, whole: click.Command) -> dict[str, Any]:
     """The values as the command's own options would give them, by the names of its arguments."""
     table = read_toml(path, "project")
-    if (version := table.pop("format", FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := table.pop("format", PROJECT_FILE_FORMAT)) != PROJECT_FILE_FORMAT:
         raise InputError(
-            f"{path} has format {version!r}, and this release reads {FORMAT_VERSION}. "
+            f"{path} has format {version!r}, and this release reads {PROJECT_FILE_FORMAT}. "
             "Upgrade mcusplit, or correct that line."
         )
     parameters = {

@@ -273,15 +273,24 @@ def images(built: Mapping[str, Image]) -> Table:
 
 
 def boards(known: Sequence[Board]) -> Parts:
-    rows = (
-        (b.name, b.description, b.flash_bytes, b.ram_bytes, b.twin and b.twin.board, b.has_run)
-        for b in sorted(known, key=lambda board: board.is_real)
-    )
+    def rows(boards: Iterable[Board]) -> Iterable[Sequence[object]]:
+        for b in boards:
+            memory = (None, None) if b.is_bare else (b.flash_bytes, b.ram_bytes)
+            yield b.name, b.description, *memory, b.twin and b.twin.board, b.has_run
+
+    kinds = {
+        "emulated board": [b for b in known if not b.is_real],
+        "bare core": [b for b in known if b.is_bare],
+        "real board": [b for b in known if b.is_real and not b.is_bare],
+    }
+    headings = ["what it is", "flash", "RAM", "twin", "has been run"]
     return [
-        table(["board", "what it is", "flash", "RAM", "twin", "has been run"], rows),
-        "Nothing has been run on hardware. For `twin only`, the model's code has run on the emulated "
-        "twin, and the vendor's platform has never built the project.",
-        "Tighten a board's limits or leave room like this: --board esp32dev:flash=1M,reserve-ram=32K",
+        *(table([kind, *headings], rows(each)) for kind, each in kinds.items()),
+        "Nothing has been run on hardware, and no vendor's platform has built a project. Each real "
+        "board's code has run on its twin; docs/boards.md says what was done with its Arduino core.",
+        "A bare core is for a build of your own: --board cortex-m33:flash=512K,ram=128K,clock=160MHz",
+        "The id of any board in a PlatformIO platform that you have installed works too.",
+        "Change a board's limits or leave room like this: --board esp32dev:flash=1M,reserve-ram=32K",
         *(
             f"{b.name}:{name} is for {choice.description}."
             for b in known

@@ -41,9 +41,15 @@ def choose_boards(
     boards = load_boards(names)
     if form:  # The ports are then the application's, so their rates are left alone.
         boards = [board.at_one_rate(board.link.baud) for board in boards]
-    return with_backends(
+    boards = with_backends(
         boards, options["backend"], options["libraries"], is_for_idf=form == "esp-idf"
     )
+    if form == "zephyr" and any(board.runtime or board.cores > 1 for board in boards):
+        raise InputError(
+            "--as zephyr is for the native back end on one core. Leave --backend and cores=2 out, or "
+            "add what --as c writes to your own module."
+        )
+    return boards
 
 
 @dataclass(frozen=True)

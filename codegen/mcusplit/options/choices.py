@@ -10,7 +10,7 @@ Quantize = Literal["int8", "best", "int16", "minmax"]
 State = Literal["keep", "reset"]
 ChannelOrder = Literal["rgb", "bgr"]
 Interpolation = Literal["nearest", "bilinear", "antialias", "area"]
-LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "c"]
+LibraryForm = Literal["arduino", "platformio", "esp-idf", "cmake", "zephyr", "c"]
 LutFormat = Literal["decode", "metadata"]
 
 Loss = Literal["mse", "cross_sigmoid", "cross_softmax"]

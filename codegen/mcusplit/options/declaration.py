@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar, cast, get_args
 
+PROJECT_FILE, PROJECT_FILE_FORMAT = "mcusplit.toml", 1
 PathName = str | os.PathLike[str]
 Syntax = Literal[
     "text",

@@ -38,8 +38,9 @@ class BoardsOption(TypedDict, total=False):
     boards: Annotated[
         Sequence[str],
         Option(
-            "A board or a board file, once for each device. Keys: flash, ram, reserve-flash, "
-            "reserve-ram, port, serial, backend, runtime, and those that `mcusplit boards` lists.",
+            "A board, a bare core, a PlatformIO id or a board file, once for each device. Keys: "
+            "flash, ram, clock, reserve-flash, reserve-ram, port, serial, backend, runtime, kernels, "
+            "cores, and those that `mcusplit boards` lists.",
             (),
             flags=("--board",),
             metavar="NAME[:KEY=VALUE,...]",

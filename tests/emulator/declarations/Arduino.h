@@ -8,9 +8,9 @@ struct Stream {
     virtual int available() = 0;
     virtual int read() = 0;
     virtual size_t write(const uint8_t *bytes, size_t count) = 0;
-    void begin(unsigned long baud);
+    void begin(unsigned long baud), end(), flush();
 };
 
 extern Stream &Serial;
 unsigned long micros(), millis();
-void yield();
+void yield(), delay(unsigned long milliseconds);

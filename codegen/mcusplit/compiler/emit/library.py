@@ -52,6 +52,17 @@ _LAYOUTS: dict[LibraryForm, _Layout] = {
         },
     ),
     "cmake": _Layout("src/", {"CMakeLists.txt": "library.cmake", "example/main.c": "example.c"}),
+    "zephyr": _Layout(
+        "src/",
+        {
+            "zephyr/module.yml": "zephyr_module.yml",
+            "Kconfig": "zephyr_kconfig",
+            "CMakeLists.txt": "zephyr.cmake",
+            "example/CMakeLists.txt": "zephyr_example.cmake",
+            "example/prj.conf": "zephyr_prj.conf",
+            "example/main.c": "example.c",
+        },
+    ),
     "c": _Layout("", {"example/main.c": "example.c"}),
 }
 

@@ -15,6 +15,7 @@ Factor = Annotated[float, msgspec.Meta(gt=0, le=1e9)]
 # These reach platformio.ini and commands that SCons builds, where anything else could act as syntax.
 Word = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@-]+\Z")]
 Words = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@^~{} -]+\Z")]
+Platform = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_.,:=+/@^~{} -]+((?<! )#[\w.-]+)?\Z")]
 FileName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\.[a-z0-9]+\Z")]
 Symbol = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9_]+\Z")]
 
