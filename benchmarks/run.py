@@ -36,7 +36,10 @@ def main() -> None:
         help="folder with models/*.tflite and baselines/peers.csv (default: beside the checkout)",
     )
     parser.add_argument(
-        "--downloads", type=Path, default=Path(), help="folder with the timm models as ONNX files, and the detectors"
+        "--downloads",
+        type=Path,
+        default=Path(),
+        help="folder with the timm models as ONNX files, and the detectors",
     )
     parser.add_argument("--save", action="store_true", help="write the kernels' figures to docs/")
     parser.add_argument(

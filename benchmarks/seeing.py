@@ -5,8 +5,8 @@ import logging
 import mcusplit
 from common import BOARD, Places, report
 from mcusplit.compiler.backends.tflm import arena
-from support.picture_speed import MOST_INSTRUCTIONS, put_pixels_instructions
 from mcusplit.options.choices import Interpolation
+from support.picture_speed import MOST_INSTRUCTIONS, put_pixels_instructions
 
 DETECTORS = {
     "fomo_face_detection": "fomo",
@@ -45,7 +45,11 @@ def _camera_instructions(places: Places, board: str, interpolation: Interpolatio
             scale=(1 / 255,), camera=camera, interpolation=interpolation
         )
         result = mcusplit.run(
-            places.model("vww"), [board], places.scratch / "out", samples=1, preprocessing=preprocessing
+            places.model("vww"),
+            [board],
+            places.scratch / "out",
+            samples=1,
+            preprocessing=preprocessing,
         )
         assert result.ok
         counts.append(result.devices[0].instructions or 0)

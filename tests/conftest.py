@@ -3,6 +3,7 @@ import importlib.util
 import pytest
 
 from support.environment import require_tools, unavailable
+from support.installed import installed
 from support.shortcuts import taking_shortcuts
 
 pytest_plugins = ["support.sweeps"]
@@ -33,3 +34,9 @@ def pytest_runtest_setup(item):
 def wheel():
     if not importlib.util.find_spec("tflite_micro"):
         unavailable("the tflite-micro wheel is not installed")
+
+
+@pytest.fixture(params=["wheel", "git"])
+def programs(request, tmp_path_factory):
+    """Of an installation away from the checkout."""
+    return installed(request.param, tmp_path_factory)

@@ -44,7 +44,8 @@ static void set_back(uint32_t baud, bool is_on_trial) {
     rates.is_on_trial = is_on_trial;
 }
 
-/* Not as the server does it, which must still know its latest request when the host repeats that. */
+/* Not as the server does it, which must still know its latest request when the host repeats that.
+ */
 static void answer(mcs_server_t *server, size_t length) {
     uint8_t *bytes = server->back.bytes;
     bytes[DESTINATION] = bytes[SOURCE];

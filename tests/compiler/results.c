@@ -14,7 +14,8 @@ int main(void) {
     assert(net_invoke(0) == MCS_OK);
     for (uint32_t rank = 0; net_box(rank, &box); ++rank) {
         net_box_to_picture(&box, WIDTH, HEIGHT);
-        printf("%s %f %f %f %f %f\n", box.label, box.score, box.left, box.top, box.right, box.bottom);
+        printf("%s %f %f %f %f %f\n", box.label, box.score, box.left, box.top, box.right,
+               box.bottom);
     }
     return 0;
 }

@@ -1,6 +1,5 @@
 """Classes and boxes as the graph's last layers, and what users get of them."""
 
-from support.vision_models import WITH_OWN_OPERATORS
 import contextlib
 import io
 
@@ -22,6 +21,7 @@ from support.checks import assert_firmware_is_right, assert_reference_is_right
 from support.environment import SANITIZED_HOST, cli, cli_json
 from support.user_programs import run_on_host
 from support.vision_models import (
+    WITH_OWN_OPERATORS,
     add_postprocess,
     decoded_heads,
     detectors,
@@ -53,7 +53,9 @@ def single_shot(dtype):
 @pytest.mark.parametrize(("seed", "dtype"), [(0, INT8), (1, FLOAT32), (2, INT16)])
 def test_every_head_in_c_equals_the_reference(seed, dtype, tmp_path):
     path = detectors(seed, dtype).save(tmp_path)
-    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=3)
+    result = assert_firmware_is_right(
+        path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=3
+    )
     assert result.devices[0].bit_exact
 
 
@@ -131,14 +133,24 @@ def test_a_float_detector_is_scored_beside_the_board_and_drawn(decode, photos, t
     for index, each in enumerate(cli_json("run", *given)["predictions"]):
         size, lines = Image.open(each["file"]).size, []
         for box in each["found"]:
-            first, last = np.divide([[box["left"], box["top"]], [box["right"], box["bottom"]]], size)
+            first, last = np.divide(
+                [[box["left"], box["top"]], [box["right"], box["bottom"]]], size
+            )
             if (last > first).all():
-                lines.append(" ".join(map(str, [box["index"], *(first + last) / 2, *(last - first)])))
+                lines.append(
+                    " ".join(map(str, [box["index"], *(first + last) / 2, *(last - first)]))
+                )
         (labels / f"{index}.txt").write_text("\n".join(lines))
-    given += [f"--calibration={photos}", f"--labels={labels}", f"--save-pictures={tmp_path / 'drawn'}"]
+    given += [
+        f"--calibration={photos}",
+        f"--labels={labels}",
+        f"--save-pictures={tmp_path / 'drawn'}",
+    ]
     result = cli_json("run", *given, f"--report={tmp_path / 'report.html'}")
     assert result["float_precision"]["map50"] >= result["precision"]["map50"] > 0.2
-    assert result["float_precision"]["map50_95"] == pytest.approx(result["float_precision"]["map50"])
+    assert result["float_precision"]["map50_95"] == pytest.approx(
+        result["float_precision"]["map50"]
+    )
     assert Image.open(tmp_path / "drawn/0.png") != Image.open(photos / "0.png")
     assert (tmp_path / "report.html").read_text().count("data:image/") >= 2
 
@@ -170,14 +182,18 @@ def test_mean_average_precision_is_cocos(photos):
             return {"image_id": image, "category_id": index, "bbox": [*box[:2], *box[2:] - box[:2]]}
 
         annotations += map(entry, classes, corners * size)
-        detections += [entry(x.index, at) | {"score": x.score} for x, at in zip(found, guesses, strict=True)]
+        detections += [
+            entry(x.index, at) | {"score": x.score} for x, at in zip(found, guesses, strict=True)
+        ]
     with contextlib.redirect_stdout(io.StringIO()):
         coco = COCO()
         coco.dataset = {
             "info": {},
             "images": [{"id": x} for x in range(2)],
             "categories": [{"id": x} for x in range(3)],
-            "annotations": [x | {"id": i, "area": 1, "iscrowd": 0} for i, x in enumerate(annotations, 1)],
+            "annotations": [
+                x | {"id": i, "area": 1, "iscrowd": 0} for i, x in enumerate(annotations, 1)
+            ],
         }
         coco.createIndex()
         judge = COCOeval(coco, coco.loadRes(detections), "bbox")

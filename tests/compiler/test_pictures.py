@@ -1,6 +1,5 @@
 """From a camera's bytes to an image input: on the PC, in the helper and in the graph."""
 
-from support.vision_models import WITH_OWN_OPERATORS
 import cv2
 import numpy as np
 import pytest
@@ -17,7 +16,7 @@ from support.builder import Builder
 from support.checks import assert_firmware_is_right
 from support.environment import SANITIZED_HOST
 from support.user_programs import prepare
-from support.vision_models import cameras
+from support.vision_models import WITH_OWN_OPERATORS, cameras
 
 SIZES = [((240, 320), (96, 96)), ((37, 23), (16, 20)), ((9, 14), (20, 31)), ((100, 61), (7, 5))]
 
@@ -63,7 +62,10 @@ def test_resizing_is_within_a_level_of_the_library(interpolation, source, size):
     ],
 )
 def test_crops_and_letterboxes_lie_where_training_puts_them(framing, size, resized, corner):
-    picture, right = noise(240, 320, 3), Image.new("RGB", size[::-1], (114 * (":" not in framing),) * 3)
+    picture, right = (
+        noise(240, 320, 3),
+        Image.new("RGB", size[::-1], (114 * (":" not in framing),) * 3),
+    )
     right.paste(Image.fromarray(JUDGES["bilinear"](picture, resized)), corner[::-1])
     assert_within_a_level(Framing.read(framing).fitted(picture, size, "bilinear"), right)
 
@@ -88,7 +90,16 @@ def test_full_range_yuv_is_read_as_in_pillow():
     list(
         zip(
             INTERPOLATIONS * 2,
-            ["letterbox", "crop:0.8", "stretch", "crop", "crop", "letterbox:7", "letterbox", "stretch"],
+            [
+                "letterbox",
+                "crop:0.8",
+                "stretch",
+                "crop",
+                "crop",
+                "letterbox:7",
+                "letterbox",
+                "stretch",
+            ],
             [(13, 30), (41, 19), (50, 33), (5, 4)] + [(6, 9), (5, 3), (29, 64), (64, 31)],
             [INT8, FLOAT32] * 4,
             strict=True,
@@ -114,7 +125,9 @@ def test_the_helper_gives_the_pcs_bytes(interpolation, framing, source, dtype, t
 @pytest.mark.parametrize("seed", range(2))
 def test_cameras_in_c_equal_the_reference(seed, tmp_path):
     path = cameras(seed, 16).save(tmp_path)
-    result = assert_firmware_is_right(path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=2)
+    result = assert_firmware_is_right(
+        path, [SANITIZED_HOST], tmp_path, WITH_OWN_OPERATORS, samples=2
+    )
     assert result.devices[0].bit_exact
 
 

@@ -16,12 +16,16 @@ def project(tmp_path_factory):
     folder, net = tmp_path_factory.mktemp("rates"), Builder()
     net.dense(net.conv(net.input(1, 20, 20, 4), 4), 3)
     options = {"split_at": [0], "link": "chain"}
-    mcusplit.generate(net.save(folder), ["nucleo_f446re"] * 2, folder / "out", **options)
+    mcusplit.generate(
+        net.save(folder), ["nucleo_f446re:kernels=portable"] * 2, folder / "out", **options
+    )
     return folder / "out", build_boards(folder / "out")
 
 
 def verify(project, port, samples=4):
-    return mcusplit.verify(project[0], ports=[port], samples=samples, timeout_seconds=2, trace=False)
+    return mcusplit.verify(
+        project[0], ports=[port], samples=samples, timeout_seconds=2, trace=False
+    )
 
 
 def busiest(chain):

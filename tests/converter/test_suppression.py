@@ -22,7 +22,9 @@ def centred(centres, sizes):
 
 
 def anchored(kind, heads, anchors):
-    for grid, sizes in zip(sorted(heads, key=len)[::-1], np.split(anchors, len(heads)), strict=True):
+    for grid, sizes in zip(
+        sorted(heads, key=len)[::-1], np.split(anchors, len(heads)), strict=True
+    ):
         raw, stride = grid.reshape(*grid.shape[:2], len(sizes), -1), SIZE[0] / len(grid)
         shares = tf.sigmoid(raw).numpy()
         places, growth, classes = shares[..., :2], np.exp(raw[..., 2:4]), shares[..., 5:]
@@ -51,7 +53,10 @@ def single_shot(_, heads, anchors):
 def blazeface(_, heads, __):
     for codes, logits, stride in zip(heads[::2], heads[1::2], (8, 16), strict=True):
         grid = codes.reshape(SIZE[0] // stride, SIZE[1] // stride, -1, 6)
-        yield centred((cells(grid) + 0.5) * stride + grid[..., :2], grid[..., 2:4]), tf.sigmoid(logits)
+        yield (
+            centred((cells(grid) + 0.5) * stride + grid[..., :2], grid[..., 2:4]),
+            tf.sigmoid(logits),
+        )
 
 
 def in_one_table(kind, heads, _):

@@ -8,9 +8,10 @@ from support.examples import run_example
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
-def test_the_camera_example(tmp_path):
+@pytest.mark.sweep(keep=1)
+def test_the_camera_example(programs, tmp_path):
     require_boards("esp32dev")
-    copy, printed = run_example("camera", tmp_path)
+    copy, printed = run_example("camera", tmp_path, programs)
     assert "ran on its twin qemu-esp32" in printed
     assert "Accuracy on the devices: 100.00%" in printed
     assert (
@@ -19,9 +20,10 @@ def test_the_camera_example(tmp_path):
     )
 
 
-def test_the_wake_word_example(tmp_path):
+@pytest.mark.sweep(keep=1)
+def test_the_wake_word_example(programs, tmp_path):
     require_boards("nano33ble")
-    copy, printed = run_example("wake-word", tmp_path)
+    copy, printed = run_example("wake-word", tmp_path, programs)
     assert len(re.findall(r"\d\.\d\d +Okay Nabu +[01]\.\d\d", printed)) == 2
     assert "bit-exact" in printed
     header = (copy / "libraries/okay_nabu/src/okay_nabu_audio.h").read_text()
@@ -31,16 +33,18 @@ def test_the_wake_word_example(tmp_path):
         assert name in header
 
 
-def test_the_three_boards_example(tmp_path):
+@pytest.mark.sweep(keep=1)
+def test_the_three_boards_example(programs, tmp_path):
     require_boards("renode-stm32f4")
-    _, printed = run_example("three-boards", tmp_path)
+    _, printed = run_example("three-boards", tmp_path, programs)
     assert printed.count("bit-exact") == 3
     assert "4 passed" in printed
 
 
-def test_the_detector_example(tmp_path):
+@pytest.mark.sweep(keep=1)
+def test_the_detector_example(programs, tmp_path):
     require_boards("seeed_xiao_esp32s3")
-    copy, printed = run_example("detector", tmp_path)
+    copy, printed = run_example("detector", tmp_path, programs)
     assert len(re.findall(r"coins.png +coin ", printed)) == 24
     assert "bit-exact" in printed
     assert (copy / "found/coins.png").exists()

@@ -1,8 +1,3 @@
-import json
-import yaml
-from platformio.package.manifest.parser import ManifestParserFactory
-from platformio.package.meta import PackageSpec
-from support.other_toolchains import pico_sdk
 import re
 import shutil
 import subprocess
@@ -12,6 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import serial
+import yaml
+from platformio.package.manifest.parser import ManifestParserFactory
+from platformio.package.meta import PackageSpec
 
 import mcusplit
 from mcusplit.device.link.emulators import emulate
@@ -29,6 +27,7 @@ from support.environment import (
     require_tools,
     shared_model,
 )
+from support.other_toolchains import pico_sdk
 
 pytestmark = pytest.mark.usefixtures("wheel")
 LABELS = ['cat "*/', "dög??/", "%s\\n", "a\\", "five"]
@@ -229,12 +228,18 @@ def test_the_zephyr_module_names_its_own_files_and_says_that_it_was_never_built(
 
 @pytest.mark.parametrize("runtime", ["chirale", "tflm-esp32"])
 def test_platformio_reads_the_librarys_dependency(runtime, tmp_path):
-    board, model = f"esp32dev:runtime={runtime}", residual_network().save(tmp_path)
+    board, model = f"esp32dev:runtime={runtime}", shared_model("kws")
     mcusplit.generate(model, [board], tmp_path / "lib", form="platformio", backend="tflm")
     (needed,) = ManifestParserFactory.new_from_dir(tmp_path / "lib").as_dict()["dependencies"]
-    spec = PackageSpec(owner=needed.get("owner"), name=needed["name"], requirements=needed["version"])
+    spec = PackageSpec(
+        owner=needed.get("owner"), name=needed["name"], requirements=needed["version"]
+    )
     wanted = PackageSpec(load_board(board).used_runtime.dependency)
-    assert (spec.owner, spec.requirements, spec.uri) == (wanted.owner, wanted.requirements, wanted.uri)
+    assert (spec.owner, spec.requirements, spec.uri) == (
+        wanted.owner,
+        wanted.requirements,
+        wanted.uri,
+    )
 
 
 def test_the_header_has_each_tensors_shape_and_quantisation(tmp_path):
@@ -267,7 +272,17 @@ def test_the_link_and_sketch_are_small_on_cortex_m4(tmp_path):
     mcusplit.generate(residual_network().save(tmp_path), ["nucleo_f446re"], out)
     sources = [*out.glob("src/link/*.c"), *out.glob("src/*/sketch.cpp")]
     includes = ["-I", out / "include", "-I", Path(__file__).with_name("declarations")]
-    output_of(*CORTEX_M4, "-DMCS_LINK_RATES", "-Wall", "-Wextra", "-Werror", *includes, "-c", *sources, cwd=tmp_path)
+    output_of(
+        *CORTEX_M4,
+        "-DMCS_LINK_RATES",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        *includes,
+        "-c",
+        *sources,
+        cwd=tmp_path,
+    )
     total = section_sizes(*tmp_path.glob("*.o"))
     print(total(".text", ".rodata", ".data"), total(".data", ".bss"))
     assert 1000 < total(".text", ".rodata", ".data") <= 6000

@@ -1,13 +1,19 @@
 """Cameras and decoders on emulated cores."""
 
-from support.vision_models import WITH_OWN_OPERATORS
 import pytest
 
 from mcusplit.ir.graph import INT8
 from support.checks import assert_firmware_is_right
 from support.environment import require_boards
 from support.picture_speed import MOST_INSTRUCTIONS, put_pixels_instructions
-from support.vision_models import HEADS, cameras, detectors, merge, postprocesses
+from support.vision_models import (
+    HEADS,
+    WITH_OWN_OPERATORS,
+    cameras,
+    detectors,
+    merge,
+    postprocesses,
+)
 
 pytestmark = pytest.mark.usefixtures("wheel")
 CORES = ["qemu-m4", "qemu-m0", "qemu-m55", "qemu-rv32", "qemu-xtensa", "qemu-esp32", "simavr-mega"]

@@ -1,40 +1,37 @@
-"""Runs an example's commands as its README gives them, in a copy."""
+"""Runs the commands of an example or of a page as they are written, with an installed mcusplit."""
 
 import os
 import re
 import shlex
-import shutil
 import subprocess
-import sys
-from pathlib import Path
 
-from support.environment import CHECKOUT
+from mcusplit.base import resources
+from support.installed import copy_files
 
 
-def run_example(name, folder):
-    """Returns the copy, and all that the commands printed."""
-    listed = [
-        "git",
-        "ls-files",
-        "-coz",
-        "--exclude-standard",
-        f"examples/{name}",
-        "codegen/mcusplit/cli/demo",
-    ]
-    for path in filter(None, subprocess.check_output(listed, cwd=CHECKOUT, text=True).split("\0")):
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(CHECKOUT / path, folder / path)
-    copy, printed = folder / "examples" / name, ""
-    search_path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+def run_commands(commands, folder, programs):
+    """Returns all that they printed."""
+    search_path = os.pathsep.join([str(programs), os.environ["PATH"], str(resources.RENODE)])
     environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")}
-    for command in re.findall(r"^    (\S.*)", (copy / "README.md").read_text(), re.MULTILINE):
+    printed = ""
+    for command in commands:
+        # Of the borrowed packages, the new environment has the modules and not the programs.
+        words = shlex.split(re.sub("^pytest", "python -m pytest", command))
         done = subprocess.run(
-            shlex.split(command),
-            cwd=copy,
+            words,
+            cwd=folder,
             env=environment | {"PATH": search_path},
             capture_output=True,
             text=True,
         )
         printed += done.stdout + done.stderr
         assert done.returncode == 0, printed
-    return copy, printed
+    return printed
+
+
+def run_example(name, folder, programs):
+    """Returns its copy, and all that the commands printed."""
+    copy_files(folder, f"examples/{name}", "codegen/mcusplit/cli/demo")
+    copy = folder / "examples" / name
+    commands = re.findall(r"^    (\S.*)", (copy / "README.md").read_text(), re.MULTILINE)
+    return copy, run_commands(commands, copy, programs)

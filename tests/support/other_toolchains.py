@@ -7,7 +7,9 @@ ROOT = CHECKOUT / ".tools" / "debian"
 
 def _unpacked(release):
     if not (ROOT / "installed").exists():
-        unavailable("the other toolchains are not unpacked; `make setup-dev` does that on Debian 12")
+        unavailable(
+            "the other toolchains are not unpacked; `make setup-dev` does that on Debian 12"
+        )
     return ROOT / release / "usr"
 
 
@@ -17,7 +19,12 @@ def gcc(version):
         return [_unpacked("bullseye") / "bin" / "arm-none-eabi-gcc"]
     libraries = _unpacked("trixie") / "lib" / "x86_64-linux-gnu"
     loader = [str(libraries / "ld-linux-x86-64.so.2"), "--library-path", str(libraries)]
-    return [*loader, libraries.parents[1] / "bin" / "arm-none-eabi-gcc", "-wrapper", ",".join(loader)]
+    return [
+        *loader,
+        libraries.parents[1] / "bin" / "arm-none-eabi-gcc",
+        "-wrapper",
+        ",".join(loader),
+    ]
 
 
 def pico_sdk():

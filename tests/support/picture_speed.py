@@ -21,6 +21,9 @@ def put_pixels_instructions(board, folder, interpolation="nearest"):
     )
     sources = [CHECKOUT / "tests/emulator/time_pixels.c", PORTS / "mps2.c", library / "net_model.c"]
     image = link_program(board, folder, ["-Os", f"-I{library}", *sources])
-    with emulate(described, image) as emulation, serial.serial_for_url(emulation.url, timeout=20) as port:
+    with (
+        emulate(described, image) as emulation,
+        serial.serial_for_url(emulation.url, timeout=20) as port,
+    ):
         port.write(b"?")
         return struct.unpack("<I", port.read(4))[0] * described.emulator.instructions_per_tick

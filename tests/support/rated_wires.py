@@ -13,7 +13,11 @@ import numpy as np
 
 from support.ports import ticking
 
-BAUDS = {getattr(termios, name): int(name[1:]) for name in dir(termios) if name[1:].isdigit() and name[0] == "B"}
+BAUDS = {
+    getattr(termios, name): int(name[1:])
+    for name in dir(termios)
+    if name[1:].isdigit() and name[0] == "B"
+}
 
 
 def build_boards(project):
@@ -22,7 +26,9 @@ def build_boards(project):
         programs.append(project / f"{sources.name}.elf")
         command = ["cc", "-DMCS_LINK_RATES", "-I", sources, "-I", project / "include"]
         command += [Path(__file__).with_name("rated_board.c"), sources / "net_model.c"]
-        subprocess.run([*command, *project.glob("src/link/*.c"), "-lm", "-o", programs[-1]], check=True)
+        subprocess.run(
+            [*command, *project.glob("src/link/*.c"), "-lm", "-o", programs[-1]], check=True
+        )
     return programs
 
 
@@ -42,7 +48,9 @@ class Chain:
         back, onward = self._backs[index][1], self._onwards[index][1].fileno()
         arguments = [str(onward)] if index + 1 < len(self._programs) else []
         streams = {"stdin": back, "stdout": back, "pass_fds": [onward]}
-        return subprocess.Popen([self._programs[index], *arguments], env=self._environment, **streams)
+        return subprocess.Popen(
+            [self._programs[index], *arguments], env=self._environment, **streams
+        )
 
     def restart(self, index):
         with self._processes[index] as process:

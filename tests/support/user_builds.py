@@ -114,7 +114,13 @@ def link_program(board, folder, arguments):
     command = [GCC, *build.cpu_flags, *build.link_flags, *arguments, *STRICT, PORTS / "cortex_m.c"]
     command += [f"-I{PORTS}", f"-I{PORTS.parent / 'link'}"]
     command += [f"-Wl,--defsym=MCS_{key}={value}" for key, value in memory.items()]
-    command += [f"-T{PORTS / 'bare.ld'}", "-Wl,--gc-sections,-z,noexecstack", "-lm", "-o", "app.elf"]
+    command += [
+        f"-T{PORTS / 'bare.ld'}",
+        "-Wl,--gc-sections,-z,noexecstack",
+        "-lm",
+        "-o",
+        "app.elf",
+    ]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     return folder / "app.elf"
@@ -126,7 +132,9 @@ def verdict(board, libraries, folder, flags, program_flags=(), compiler=(GCC,)):
         done = compile_model(board, libraries / name / f"{name}_model.c", flags, folder, compiler)
         assert done.returncode == 0, done.stderr
     includes = [f"-I{x}" for x in (libraries, libraries / "whole", libraries / "rows")]
-    link_program(board, folder, ["-O1", *program_flags, *includes, MAIN, "whole_model.o", "rows_model.o"])
+    link_program(
+        board, folder, ["-O1", *program_flags, *includes, MAIN, "whole_model.o", "rows_model.o"]
+    )
     emulator = load_board(board).emulator
     command = [emulator.program, "-M", emulator.machine, "-kernel", "app.elf", "-semihosting"]
     command += ["-display", "none", "-monitor", "none", "-serial", "none", "-nic", "none"]

@@ -40,11 +40,19 @@ def board_file(folder, text, name="own"):
         ({"march": "rv32imac"}, "packed", "qemu-rv32", 8 << 20, 327680),
         ({"mcu": "atmega328p"}, "avr", "simavr-mega", 8 << 20, 327680),
         ({"mcu": "esp32"}, "lx6", "qemu-esp32", 1_310_720, 124_580),
-        ({"mcu": "esp32s3", "arduino": {"partitions": "default_8MB.csv"}}, "pie", "qemu-esp32s3", 3_342_336, 345_856),
+        (
+            {"mcu": "esp32s3", "arduino": {"partitions": "default_8MB.csv"}},
+            "pie",
+            "qemu-esp32s3",
+            3_342_336,
+            345_856,
+        ),
         ({"mcu": "msp430f5529"}, "portable", None, 8 << 20, 327680),
     ],
 )
-def test_a_manifest_gives_the_core_and_the_memory(build, kernels, twin, flash_bytes, ram_bytes, install, caplog):
+def test_a_manifest_gives_the_core_and_the_memory(
+    build, kernels, twin, flash_bytes, ram_bytes, install, caplog
+):
     install(build)
     board = load_board("mine")
     assert (board.kernels, board.twin and board.twin.board) == (kernels, twin)
@@ -77,7 +85,10 @@ def test_a_file_gives_only_what_differs_from_its_base(tmp_path):
     board = load_board(board_file(tmp_path, 'base = "first.toml"\nram_bytes = 70000'))
     base = load_board("nucleo_f446re")
     assert (board.name, board.ram_bytes, board.has_run) == ("own", 70000, "unknown")
-    assert (board.platformio.board, board.platformio.flags) == ("nucleo_f446ze", base.platformio.flags)
+    assert (board.platformio.board, board.platformio.flags) == (
+        "nucleo_f446ze",
+        base.platformio.flags,
+    )
     assert (board.kernels, board.timing) == (base.kernels, base.timing)
 
 
@@ -110,7 +121,10 @@ def test_settings_raise_memory_and_set_the_clock(tmp_path, caplog):
         mcusplit.analyze(model, [f"pico:flash=16M,clock={clock}"]).devices[0]
         for clock in ("62.5MHz", "125000000")
     )
-    assert (slow.flash_limit_bytes, slow.compute_ms) == (16 << 20, pytest.approx(2 * fast.compute_ms))
+    assert (slow.flash_limit_bytes, slow.compute_ms) == (
+        16 << 20,
+        pytest.approx(2 * fast.compute_ms),
+    )
     assert "linker script must provide" in caplog.text
     assert load_board("esp32dev:clock=80M").platformio.options == {"board_build.f_cpu": "80000000L"}
     for setting, cause in (("pico:clock=80", "clock=80MHz"), ("qemu-m4:ram=8M", "out of range")):
@@ -119,7 +133,12 @@ def test_settings_raise_memory_and_set_the_clock(tmp_path, caplog):
 
 
 def test_a_bare_core_says_what_it_assumes_and_has_no_build(tmp_path):
-    given = [residual_network().save(tmp_path), "--board=cortex-m33:ram=128K", "-o", tmp_path / "out"]
+    given = [
+        residual_network().save(tmp_path),
+        "--board=cortex-m33:ram=128K",
+        "-o",
+        tmp_path / "out",
+    ]
     said = cli("run", *given, status=2).stderr
     assert "taken to have flash=2097152,clock=100000000" in said
     assert "--emulate" in said

@@ -1,6 +1,5 @@
 """The Python API: one function for each command. See docs/python-api.md."""
 
-from mcusplit.api.starting import init
 from mcusplit.api.compression import compress
 from mcusplit.api.connection import connect
 from mcusplit.api.devices import build, flash, run, serve, verify
@@ -8,6 +7,7 @@ from mcusplit.api.environment import boards, doctor, hook
 from mcusplit.api.models import analyze, generate, segment, split
 from mcusplit.api.recording import record, selftest
 from mcusplit.api.segments import Partition, Segment
+from mcusplit.api.starting import init
 from mcusplit.api.training import (
     read_nnlayergolden,
     read_nntrainer,

@@ -216,7 +216,9 @@ def generate(
     if form not in (None, *get_args(LibraryForm)):
         raise InputError(f"Unknown form {form!r}. Choose from: {', '.join(get_args(LibraryForm))}.")
     if form and not boards:
-        notice("With no --board, the library has portable kernels, which are several times slower than tuned ones, and no limits were checked. Name at least the core, as in --board cortex-m4:flash=512K,ram=128K.")
+        notice(
+            "With no --board, the library has portable kernels, which are several times slower than tuned ones, and no limits were checked. Name at least the core, as in --board cortex-m4:flash=512K,ram=128K."
+        )
         boards = ["host"]
 
     def approve(compiled: Compiled) -> Sequence[LibraryRun]:

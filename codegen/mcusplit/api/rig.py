@@ -1,6 +1,5 @@
 """A plan's devices, each tied to a port or to an emulator."""
 
-from mcusplit.device.building.build import require_own_build
 import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from mcusplit.base.quoting import as_argument
 from mcusplit.base.tools import require_programs
 from mcusplit.device.binding import Binding, bind, require_binding
 from mcusplit.device.building import Upload, build_devices, plan_uploads
+from mcusplit.device.building.build import require_own_build
 from mcusplit.device.building.freshness import changed_since_build, edited_sources
 from mcusplit.device.link import Sessions, connect
 from mcusplit.device.link.session import Session

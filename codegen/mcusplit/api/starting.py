@@ -10,7 +10,6 @@ from mcusplit.base.errors import InputError, UnsupportedError, explaining_os_err
 from mcusplit.base.progress import notice
 from mcusplit.compiler.job import Job
 from mcusplit.compiler.rendering.templates import render
-from mcusplit.model.frontends import model_files
 from mcusplit.model.quantization.quantizer import is_float
 from mcusplit.options.declaration import PROJECT_FILE, PROJECT_FILE_FORMAT, PathName, defaults
 from mcusplit.options.models import ModelOptions
@@ -33,7 +32,9 @@ def init(model: PathName, boards: Sequence[str] = ()) -> Started:
     file, path = Path(PROJECT_FILE), Path(model)
     if file.exists():
         raise InputError(f"There is a {file} here already. Edit it, or move it away first.")
-    names = [os.fspath(x) for x in ([boards] if isinstance(boards, str) else boards)] or [FIRST_BOARD]
+    names = [os.fspath(x) for x in ([boards] if isinstance(boards, str) else boards)] or [
+        FIRST_BOARD
+    ]
     known = load_boards(names)
     shapes, needs_samples = _inspect(path)
     text = render(

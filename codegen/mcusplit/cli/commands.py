@@ -1,6 +1,5 @@
 """The commands. Each imports what it needs when it runs, so that `--help` is quick."""
 
-from mcusplit.cli.help import Group
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
@@ -13,6 +12,7 @@ import mcusplit as api
 from mcusplit.base.errors import InputError, McusplitError, MissingToolError, explaining_os_errors
 from mcusplit.base.quoting import as_argument
 from mcusplit.cli import options, training
+from mcusplit.cli.help import Group
 from mcusplit.cli.project_file import fill_in, project_folder
 from mcusplit.options import verbs
 from mcusplit.options.devices import BuildOptions, VerifyOptions
@@ -25,7 +25,9 @@ if TYPE_CHECKING:
 INTERRUPTED_STATUS = 130
 
 
-@click.group(cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="mcusplit")
 def mcusplit() -> None:
     """Turn a neural network into C for one microcontroller or several, and prove that the boards

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import click
 
 # By the names of the commands' arguments. Those of no task are the command's own, and come first.
-COMMON = "boards output inputs calibration class_labels emulate ports form report as_json help"
+COMMON = "boards output inputs calibration class_labels emulate ports form report as_json"
 OPTION_TASKS = {
     "Loading the model": "input_shapes state allow_code custom_objects providers",
     "Quantising": "quantize min_agreement calibration_labels",
@@ -18,7 +18,7 @@ OPTION_TASKS = {
     "Checking": "labels samples seed golden repeat rtol atol profile trace save_outputs",
     "Hardware and CI": "flash_command reflash timeout_seconds require_hardware max_latency_ms min_accuracy junit",
     "Training goldens": "is_training loss optimizer learning_rate iterations batch input_kind show",
-    "The project file": "project_file ignores_project",
+    "General": "project_file ignores_project help",
 }
 COMMAND_TASKS = {
     "Start here": "demo init analyze run generate",
@@ -31,7 +31,9 @@ LEAST_GROUPED_OPTIONS = 12
 Row = tuple[str, str]
 
 
-def _write(formatter: click.HelpFormatter, first: str, tasks: Mapping[str, str], rows: dict[str, Row]) -> None:
+def _write(
+    formatter: click.HelpFormatter, first: str, tasks: Mapping[str, str], rows: dict[str, Row]
+) -> None:
     sections = {
         title: [rows.pop(name) for name in names.split() if name in rows]
         for title, names in tasks.items()
@@ -45,7 +47,12 @@ def _write(formatter: click.HelpFormatter, first: str, tasks: Mapping[str, str],
 
 class Command(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        rows = {x.name or "": row for x in self.get_params(ctx) if (row := x.get_help_record(ctx))}
+        options = (each for each in self.get_params(ctx) if isinstance(each, click.Option))
+        rows = {
+            "help" if "--help" in x.opts else x.name or "": row
+            for x in options
+            if (row := x.get_help_record(ctx))
+        }
         if len(rows) < LEAST_GROUPED_OPTIONS:
             super().format_options(ctx, formatter)
         else:

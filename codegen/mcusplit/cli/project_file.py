@@ -1,6 +1,5 @@
 """mcusplit.toml, which stands in for the arguments that a command line leaves out."""
 
-from mcusplit.options.declaration import PROJECT_FILE, PROJECT_FILE_FORMAT
 import difflib
 import os
 import re
@@ -14,6 +13,7 @@ from click.core import ParameterSource
 from mcusplit.base.errors import InputError
 from mcusplit.base.progress import notice
 from mcusplit.base.toml import read_toml
+from mcusplit.options.declaration import PROJECT_FILE, PROJECT_FILE_FORMAT
 
 # A flag replaces whatever the file gives of its family, since these exclude or belong to each other.
 _FAMILIES = (

@@ -122,7 +122,9 @@ def _times(result: Analysis) -> Parts:
             f"{' and '.join(f'{baud:,}' for baud in bauds)} baud."
         )
     if len(result.devices) > 1:
-        parts.append(f"With samples from the PC, at best one ends every {result.period_ms:,.1f} ms.")
+        parts.append(
+            f"With samples from the PC, at best one ends every {result.period_ms:,.1f} ms."
+        )
     return parts
 
 

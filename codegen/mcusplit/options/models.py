@@ -193,7 +193,13 @@ class BoardOptions(TypedDict, total=False):
     link: Annotated[
         Wiring, Option("The PC relays between boards, or they are wired UART to UART.", "host")
     ]
-    baud: Annotated[int | None, Option("The link's one rate; 0 plans as if it cost nothing.", shown_default="the highest that holds")]
+    baud: Annotated[
+        int | None,
+        Option(
+            "The link's one rate; 0 plans as if it cost nothing.",
+            shown_default="the highest that holds",
+        ),
+    ]
 
 
 class PlanOptions(CompressionOptions, BoardOptions, ModelOptions, total=False):

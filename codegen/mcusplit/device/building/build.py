@@ -1,7 +1,5 @@
 """Builds devices' firmware, and explains why not."""
 
-from mcusplit.base.errors import InputError
-from mcusplit.target.board import Board
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +7,7 @@ from pathlib import Path
 from mcusplit.base.errors import (
     BuildError,
     DoesNotFitError,
+    InputError,
     McusplitError,
     MissingToolError,
     raise_if_disk_is_full,
@@ -18,7 +17,7 @@ from mcusplit.base.tools import require_programs
 from mcusplit.device.building.freshness import record_build, source_digests
 from mcusplit.device.building.image import measure_image, record_reported_sizes
 from mcusplit.device.building.platformio import LOG_LINES_SHOWN, run_kind, running_platformio
-from mcusplit.target.board import runtime_of
+from mcusplit.target.board import Board, runtime_of
 from mcusplit.target.board.runtimes import known_runtimes
 from mcusplit.target.plan import DevicePlan
 

@@ -1,6 +1,5 @@
 """Opens the ports of a plan's devices, real or emulated."""
 
-from mcusplit.device.link.rates import Rates
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from mcusplit.device.link.channel import Channel
 from mcusplit.device.link.emulators import Emulation, emulate
 from mcusplit.device.link.local import LocalSession
 from mcusplit.device.link.port import SerialPort
+from mcusplit.device.link.rates import Rates
 from mcusplit.device.link.renode import emulate_in_renode
 from mcusplit.device.link.session import Session
 from mcusplit.target.board import Renode

@@ -55,7 +55,9 @@ class SerialPort:
 
     def _open(self, url: str) -> serial.SerialBase:
         link = self._device.board.link
-        port = serial.serial_for_url(url, self._baud, timeout=READ_TIMEOUT_SECONDS, do_not_open=True)
+        port = serial.serial_for_url(
+            url, self._baud, timeout=READ_TIMEOUT_SECONDS, do_not_open=True
+        )
         if "://" not in url:
             # Two readers would each get some of the bytes, and a stuck USB port takes none.
             port.exclusive, port.write_timeout = True, self._patience_seconds

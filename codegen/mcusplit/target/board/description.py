@@ -211,7 +211,9 @@ class Board(Record, frozen=True):
         if self.build and self.platformio:
             raise ValueError("it takes either [build] or [platformio]")
         if self.is_bare and not self.twin:
-            raise ValueError('it needs either [build] or [platformio], or a line like base = "cortex-m4"')
+            raise ValueError(
+                'it needs either [build] or [platformio], or a line like base = "cortex-m4"'
+            )
         if self.emulator and (self.twin or self.platformio):
             raise ValueError("a board with [emulator] needs [build], and has no [twin]")
         if self.cores > self.chip_cores:

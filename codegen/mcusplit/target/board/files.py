@@ -1,17 +1,17 @@
 """Finds and reads board files."""
 
-from collections.abc import Collection
-from typing import Any
-from mcusplit.target.board import manifests
 import difflib
 import re
+from collections.abc import Collection
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from mcusplit.base import resources
 from mcusplit.base.errors import InputError
 from mcusplit.base.toml import read_toml
+from mcusplit.target.board import manifests
 from mcusplit.target.board.description import Board, Renode
 
 Values = dict[str, Any]

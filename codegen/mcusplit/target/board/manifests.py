@@ -95,7 +95,13 @@ def board_values(path: Path) -> dict[str, Any]:
             f"Cannot use PlatformIO's manifest {path}: {error}. Name the board's core, as in "
             "--board cortex-m4:flash=512K,ram=128K."
         ) from error
-    own |= {"format": 1, "name": path.stem, "description": manifest.name, "uarts": [], "choices": {}}
+    own |= {
+        "format": 1,
+        "name": path.stem,
+        "description": manifest.name,
+        "uarts": [],
+        "choices": {},
+    }
     if platform and "arduino" in manifest.frameworks:
         own["platformio"] = {"platform": platform, "board": path.stem, "flags": [], "options": {}}
     elif "base" not in own or own["base"] in _BASES_BY_CHIP.values():
@@ -146,9 +152,11 @@ def _figures(manifest: _Manifest) -> dict[str, Any]:
     return own | {
         "ram_bytes": ram_bytes,
         "stack_bytes": min(ram_bytes // 8, 2048 if is_small else 32768),
-        "firmware_flash_bytes": min(flash_bytes // 4, 24576 if is_small else 98304)
+        "firmware_flash_bytes": min(flash_bytes // 4, 32768 if is_small else 98304)
         + 262144 * build.mcu.startswith("esp32"),
-        "firmware_ram_bytes": min(ram_bytes // 4, 512 if own.get("base") == "avr" else 4096 if is_small else 65536),
+        "firmware_ram_bytes": min(
+            ram_bytes // 4, 512 if own.get("base") == "avr" else 4096 if is_small else 65536
+        ),
         "code_ram_step_bytes": 32768 * (build.core == "teensy4"),
         "link": {"window_bytes": 63, "receive_buffer_bytes": 64, "boot_seconds": 1.5},
     }

@@ -80,7 +80,7 @@ def measure(models: Mapping[int, bytes]) -> dict[int, ArenaUse] | None:
 
 def estimate(graph: Graph) -> ArenaUse:
     """On the high side; tests hold it above the wheel's figure."""
-    graphs = (graph, *graph.subgraphs)
+    graphs = tuple(graph.all_graphs())
     layers = [layer for each in graphs for layer in each.layers]
     tensors = [tensor for each in graphs for tensor in each.tensors()]
     persistent_bytes = (
