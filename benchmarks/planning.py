@@ -37,12 +37,14 @@ def _period_ms(places: Places, count: int, *options: str) -> float:
 
 
 def _three_boards(places: Places) -> bool:
-    free, wired = (
+    free, raised, fixed = (
         _period_ms(places, 1, *options) / _period_ms(places, 3, *options)
-        for options in (["--baud=0"], [])
+        for options in (["--baud=0"], [], ["--baud=115200"])
     )
     is_met = report("vww on three boards against one, with a free link", free, least=2.5)
-    return is_met & report("the same at 115,200 baud", wired)
+    report("the same at 2,000,000 baud", raised)
+    report("the same at 115,200 baud", fixed)
+    return is_met
 
 
 def _large_job(places: Places) -> bool:

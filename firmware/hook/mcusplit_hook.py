@@ -64,8 +64,11 @@ def digest(arguments: list[str], version: str) -> str:
 def board_arguments(program: str) -> list[str]:
     if option("board"):
         return ["--board", option("board")]
-    known = json.loads(subprocess.run([program, "boards", "--json"], capture_output=True).stdout)
-    return [f"--board={b['name']}" for b in known["boards"] if b["name"] == env.get("BOARD")]
+    arguments = [f"--board={env.get('BOARD')}"]
+    asking = subprocess.run(
+        [program, "doctor", "--json", *arguments], cwd=PROJECT, capture_output=True
+    )
+    return arguments if "tools" in json.loads(asking.stdout) else []
 
 
 def main() -> None:

@@ -10,13 +10,19 @@ OPTION_TASKS = {
     "Loading the model": "input_shapes state allow_code custom_objects providers",
     "Quantising": "quantize min_agreement calibration_labels",
     "Preparing samples": "scale mean window stride columns",
-    "Pictures and boxes": "resize interpolation framing channel_order camera decode anchors save_pictures",
+    "Pictures and boxes": (
+        "resize interpolation framing channel_order camera decode anchors save_pictures"
+    ),
     "Sound and events": "front_end incremental threshold smoothing pause_ms background",
     "Fitting and speed": "optimize stream_input bits fit max_flash max_accuracy_drop prune",
-    "Cutting for several boards": "split_at auto parts config per_layer objective link baud offload_after",
+    "Cutting for several boards": (
+        "split_at auto parts config per_layer objective link baud offload_after"
+    ),
     "The generated code": "name backend libraries",
     "Checking": "labels samples seed golden repeat rtol atol profile trace save_outputs",
-    "Hardware and CI": "flash_command reflash timeout_seconds require_hardware max_latency_ms min_accuracy junit",
+    "Hardware and CI": (
+        "flash_command reflash timeout_seconds require_hardware max_latency_ms min_accuracy junit"
+    ),
     "Training goldens": "is_training loss optimizer learning_rate iterations batch input_kind show",
     "General": "project_file ignores_project help",
 }

@@ -97,7 +97,7 @@ def _over(base: Values, own: Values) -> Values:
 
 def _invalid(path: Path, problem: str) -> InputError:
     return InputError(
-        f"Board file {path} is invalid: {problem}.{_nearest_key(problem)} See docs/boards.md."
+        f"Board file {path} is invalid: {problem}.{_nearest_key(problem)} See docs/board-files.md."
     )
 
 
