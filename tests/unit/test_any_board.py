@@ -5,8 +5,9 @@ import json
 import pytest
 
 import mcusplit
+from mcusplit.ir.graph import INT8, INT16
 from mcusplit.target.board import load_board
-from support.builder import residual_network
+from support.builder import Builder, residual_network
 from support.environment import cli
 
 STM32 = {"core": "stm32", "cpu": "cortex-m4", "mcu": "stm32g474ret6", "f_cpu": "170000000L"}
@@ -113,6 +114,14 @@ def test_portable_kernels_are_said_unless_chosen(tmp_path, caplog):
     assert not caplog.text
     load_board(board_file(tmp_path, text))
     assert "portable kernels" in caplog.text
+
+
+@pytest.mark.parametrize(("dtype", "is_said"), [(INT8, False), (INT16, True)])
+def test_layers_that_fall_back_to_portable_kernels_are_said(dtype, is_said, tmp_path, caplog):
+    net = Builder(dtype=dtype)
+    net.conv(net.input(1, 12, 10, 8), 8)
+    mcusplit.analyze(net.save(tmp_path), ["pico"])
+    assert ("runs in portable kernels" in caplog.text) == is_said
 
 
 def test_settings_raise_memory_and_set_the_clock(tmp_path, caplog):

@@ -109,7 +109,7 @@ def test_settings_may_be_typed_as_a_library_names_them():
         ("mfcc", "Choose from: .*tf-mfcc"),
         ("tf-mfcc:bnds=3", "Is it bands"),
         ("tf-mfcc:40", "no KEY=VALUE"),
-        ("micro:fft=512", "no KEY=VALUE setting of the front end micro"),
+        ("micro:fft=512", "no KEY=VALUE setting of --front-end micro"),
         ("tf-mfcc:step=1,hop=2", "step twice"),
         ("tf-mfcc:frame=0.03", "frame=0.03"),
         ("tf-mfcc:bands=3ms", "not measured in ms"),

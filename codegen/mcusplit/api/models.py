@@ -217,7 +217,9 @@ def generate(
         raise InputError(f"Unknown form {form!r}. Choose from: {', '.join(get_args(LibraryForm))}.")
     if form and not boards:
         notice(
-            "With no --board, the library has portable kernels, which are several times slower than tuned ones, and no limits were checked. Name at least the core, as in --board cortex-m4:flash=512K,ram=128K."
+            "With no --board, the library has portable kernels, which are several times slower than "
+            "tuned ones, and no limits were checked. Name at least the core, as in "
+            "--board cortex-m4:flash=512K,ram=128K."
         )
         boards = ["host"]
 

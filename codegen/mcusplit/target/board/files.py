@@ -89,8 +89,7 @@ def _over(base: Values, own: Values) -> Values:
     dropped = {"has_run", *(rival for key in own for rival in _RIVALS.get(key, ()))}
     merged = {key: value for key, value in base.items() if key not in dropped}
     for key, value in own.items():
-        # An empty table clears the base's.
-        extends = value and isinstance(value, dict) and isinstance(merged.get(key), dict)
+        extends = key != "choices" and isinstance(value, dict) and isinstance(merged.get(key), dict)
         merged[key] = merged[key] | value if extends else value
     return merged
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from mcusplit.compiler.backends.backend import Backend, Interpreted
 from mcusplit.compiler.backends.native.efforts import effort_remark, fitted_device, wanted_effort
 from mcusplit.compiler.backends.native.psram import cycles_with_psram, in_two_parts
-from mcusplit.compiler.backends.native.remarks import cores_remark, unit_remark
+from mcusplit.compiler.backends.native.remarks import cores_remark, portable_remark, unit_remark
 from mcusplit.compiler.backends.native.sharing import Sharer
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
 from mcusplit.compiler.backends.source_names import SourceNames
@@ -135,7 +135,8 @@ class Native(Backend[ScheduledDevice]):
 
         wanted = replace(wanted_effort(self.model, board), cores=device.effort.cores)
         remark = effort_remark(board.name, device.effort, wanted, differ)
-        yield from filter(None, (remark or unit_remark(device), cores_remark(device)))
+        remark = remark or unit_remark(device) or portable_remark(device)
+        yield from filter(None, (remark, cores_remark(device)))
 
     def sources(self, device: ScheduledDevice, name: str, *, keeps_state: bool) -> dict[str, bytes]:
         values = SourceNames(device, device.steps()).template_values(name, keeps_state)

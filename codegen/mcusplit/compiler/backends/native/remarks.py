@@ -5,7 +5,10 @@ from collections.abc import Callable
 from mcusplit.compiler.backends.scheduled import ScheduledDevice
 from mcusplit.compiler.costs import load_speed
 from mcusplit.compiler.kernels import Step, family_named
+from mcusplit.ir.ops.nnom import WEIGHTED
 
+# Those for which a tuned kernel is several times faster.
+PRODUCTS = (*WEIGHTED, "TRANSPOSE_CONV", "BATCH_MATMUL", "UNIDIRECTIONAL_SEQUENCE_LSTM")
 NOTABLE_SHARE = 0.25
 # Below this, the whole inference is too short for any share of it to matter.
 NOTABLE_CYCLES = 50_000
@@ -31,6 +34,17 @@ def unit_remark(device: ScheduledDevice) -> str | None:
     return share and (
         f"On {device.board.name} {share} runs without {family.unit}. docs/esp32.md says which int8 "
         "layers use it."
+    )
+
+
+def portable_remark(device: ScheduledDevice) -> str | None:
+    if device.board.kernels == "portable":  # That was said when the board was read.
+        return None
+    plain = family_named("portable").kernels
+    share = _share_of(device, lambda x: type(x.kernel) in plain and x.layer.operator in PRODUCTS)
+    return share and (
+        f"On {device.board.name} {share} runs in portable kernels. docs/speed.md says which layers "
+        "have tuned ones."
     )
 
 
