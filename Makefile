@@ -12,9 +12,9 @@ C_FILES = $(shell find firmware tests -name '*.[ch]' -o -name '*.cpp')
 demo: setup
 	$(BIN)/mcusplit demo
 
-# Those with a prepare.py.
+# Those with a script that prepares their files.
 example-%: setup-dev
-	cd examples/$* && ../../$(BIN)/python prepare.py && ../../$(BIN)/mcusplit run --emulate
+	cd examples/$* && ../../$(BIN)/python prepare*.py && ../../$(BIN)/mcusplit run --emulate
 
 test: setup-dev
 	$(PYTEST) --slice $(SEED) -m "not slow" tests/compiler tests/unit

@@ -25,8 +25,7 @@ def wired(boards: Sequence[Board], goal: Goal) -> list[Board]:
             f"--baud takes {LOWEST_BAUD} to {HIGHEST_BAUD:,}, or 0 to plan with a free link. "
             "1200 starts many boards' bootloaders."
         )
-    if goal.baud:
-        boards = [board.at_one_rate(goal.baud) for board in boards]
+    boards = [board.at_one_rate(goal.baud) if goal.baud else board for board in boards]
     chained = [board for board in boards if not board.is_python]
     if goal.link != "chain" or len(chained) < 2:
         return boards

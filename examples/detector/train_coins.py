@@ -27,7 +27,7 @@ def mottling(blob_pixels: int) -> Array:
 def scene() -> tuple[Array, Array]:
     """A picture, and for each cell the distances to its coin's four sides and whether it has one."""
     picture = random.uniform(20, 130) + random.uniform(0, 25) * mottling(64)
-    picture += random.uniform(0, 8) * mottling(random.integers(1, 6))
+    picture += random.uniform(0, 8) * mottling(int(random.integers(1, 6)))
     truth, taken = np.zeros((*CELL_X.shape, 5)), np.zeros(picture.shape, bool)
     for _ in range(random.choice([2, 8, 30, 80])):
         x, y, radius = random.uniform([4, 4, 5], [WIDTH - 4, HEIGHT - 4, 13])
@@ -38,7 +38,7 @@ def scene() -> tuple[Array, Array]:
         if (taken & (inside > 0)).any():
             continue
         taken |= inside > 0
-        relief = random.uniform(0, 28) * mottling(random.integers(1, 4))
+        relief = random.uniform(0, 28) * mottling(int(random.integers(1, 4)))
         picture += inside * (random.uniform(35, 120) + relief)
         if not is_other:
             sides = np.stack([CELL_X - x + across, CELL_Y - y + down], -1)
@@ -60,7 +60,8 @@ for channels, stride in ((8, 2), (16, 2), (24, 2), (24, 1), (24, 1)):
 # A score of its own output has a scale of its own, which leaves the distances their precision.
 heads = [keras.layers.Conv2D(n, 1, name=name)(features) for name, n in (("box", 4), ("score", 1))]
 trained = keras.Model(frame, keras.layers.Concatenate()(heads))
-pictures, truths = map(np.float32, zip(*(scene() for _ in range(SCENES)), strict=True))
+scenes = [scene() for _ in range(SCENES)]
+pictures, truths = (np.array(each, np.float32) for each in zip(*scenes, strict=True))
 rate = keras.optimizers.schedules.CosineDecay(0.006, EPOCHS * SCENES // 32)
 trained.compile(keras.optimizers.Adam(rate), loss)
 trained.fit(pictures, truths, epochs=EPOCHS, verbose=2)
