@@ -1,5 +1,6 @@
 """Classes and boxes as the graph's last layers, and what users get of them."""
 
+from mcusplit.model.samples.files import read_numbers
 import contextlib
 import io
 
@@ -227,3 +228,12 @@ def test_unusable_labels_are_refused(line, cause, photos):
 def test_a_decoder_that_does_not_suit_the_model_is_refused(decode, cause, tmp_path):
     with pytest.raises(mcusplit.InputError, match=cause):
         mcusplit.analyze(small_detector().save(tmp_path), decode=decode)
+
+
+def test_anchors_may_be_in_brackets_but_may_have_no_gaps(tmp_path):
+    (path := tmp_path / "anchors.txt").write_text("# P3\n[[10,13, 16,30],\n (1.5 2)]  #P4\n")
+    assert read_numbers(path).tolist() == [10, 13, 16, 30, 1.5, 2]
+    for line in (",13", "10,,16", "#DIV/0!,13", "10,#N/A"):
+        path.write_text(f"1,2\n{line}\n")
+        with pytest.raises(mcusplit.InputError, match="line 2"):
+            read_numbers(path)

@@ -48,6 +48,7 @@ def board_file(folder, text, name="own"):
             3_342_336,
             345_856,
         ),
+        ({"mcu": "esp32s2"}, "packed", "qemu-xtensa", 1_310_720, 327680),
         ({"mcu": "msp430f5529"}, "portable", None, 8 << 20, 327680),
     ],
 )

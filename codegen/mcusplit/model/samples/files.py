@@ -99,7 +99,9 @@ def read_numbers(path: Path) -> Array:
         return np.asarray(arrays[0], float)
     numbers: list[float] = []
     for place, line in enumerate(read_lines(path), 1):
-        words = re.findall(r"[^][(),\s]+", line.partition("#")[0])
+        # Neither a spreadsheet's #N/A nor an empty cell may pass, or all after it would move up.
+        text = re.split(r"#(?![A-Z]+[/!?])", line)[0]
+        words = re.findall(r"[^][(),\s]+|^\s*,|,\s*,", text)
         try:
             numbers += map(float, words)
         except ValueError as error:

@@ -145,6 +145,8 @@ def _figures(manifest: _Manifest) -> dict[str, Any]:
     for pattern, base in _BASES_BY_CORE.items():
         if re.fullmatch(pattern, build.cpu or build.march or build.mcu):
             own["base"] = base
+    if build.mcu == "esp32s2":  # An Xtensa with neither loops nor MAC16.
+        own |= {"base": "rv32imc", "costs": "qemu-xtensa", "twin": {"board": "qemu-xtensa"}}
     if build.mcu == "esp8266":
         raise ValueError("an ESP8266 would hold the weights in RAM, which mcusplit cannot plan")
     # On the high side of what the bundled boards' cores take.
