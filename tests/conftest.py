@@ -39,4 +39,4 @@ def wheel():
 @pytest.fixture(params=["wheel", "git"])
 def programs(request, tmp_path_factory):
     """Of an installation away from the checkout."""
-    return installed(request.param, tmp_path_factory)
+    return installed(request.param, tmp_path_factory.getbasetemp())

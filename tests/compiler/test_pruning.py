@@ -94,7 +94,7 @@ def test_a_trace_numbers_channels_as_the_model_does(tmp_path):
 @pytest.mark.slow
 def test_random_graphs_with_dead_filters_and_columns(tmp_path):
     net = Builder()
-    for seed in range(100, 114):
+    for seed in range(100, 120):
         grow_tall_graph(net, seed)
     for layer in (x for x in net.layers if x.operator in ("CONV_2D", "DEPTHWISE_CONV_2D")):
         weights = layer.inputs[1].data

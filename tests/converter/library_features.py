@@ -1,12 +1,10 @@
 """Run where librosa and torchaudio are. `CASES` comes before it, and signal.npy holds the samples."""
 
-import os
 import sys
 from unittest import mock
 
 import numpy as np
 
-os.environ["NUMBA_DISABLE_JIT"] = "1"
 # Its compiled part is built for CUDA, and none of these transforms uses that.
 sys.modules["torchaudio._extension"] = mock.MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
 

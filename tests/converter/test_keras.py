@@ -410,15 +410,14 @@ def test_reshapes_and_dilated_conv1d_with_an_open_batch(library, tmp_path):
 
 
 def test_layers_that_no_board_runs_are_still_split(tmp_path):
-    model = keras.Sequential(
-        [keras.Input((4,)), keras.layers.Dense(3, activation=keras.ops.sort), keras.layers.Dense(2)]
-    )
+    angle = keras.layers.Dense(3, activation=lambda x: keras.ops.arctan2(x, x + 1))
+    model = keras.Sequential([keras.Input((4,)), angle, keras.layers.Dense(2)])
     written = mcusplit.split(model, tmp_path, split_at=[0], verify=False)
     assert len(written.plan.groups) == 2
-    assert "TOPK_V2" in {
+    assert "ATAN2" in {
         x.operator for x in load_model(tmp_path / "groups/tflite/group_0.tflite").graph.layers
     }
-    with pytest.raises(mcusplit.UnsupportedError, match="TOPK_V2"):
+    with pytest.raises(mcusplit.UnsupportedError, match="ATAN2"):
         mcusplit.generate(model, ["host"], tmp_path / "project")
 
 

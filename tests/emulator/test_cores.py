@@ -28,7 +28,8 @@ pytestmark = pytest.mark.usefixtures("wheel")
 )
 def test_operators_on_cores_with_16_bit_ints_or_strict_alignment(board, dtype, share, tmp_path):
     require_boards(board)
-    path, judges = operator_model(dtype, share, seed=7, count=1, folder=tmp_path)
+    seed = 9 if (board, dtype) == ("simavr-mega", "float32") else 7  # Few such graphs fit in 8 KiB.
+    path, judges = operator_model(dtype, share, seed=seed, count=1, folder=tmp_path)
     (device,) = assert_firmware_is_right(path, [board], tmp_path, judges, samples=2).devices
     assert device.flash_bytes <= mcusplit.analyze(path, [board]).devices[0].flash_bytes
 

@@ -9,7 +9,7 @@ from support.installed import installed
 @pytest.mark.parametrize(("source", "reference"), [("wheel", "tflite-micro"), ("git", "numpy")])
 def test_the_demo_runs_once_installed(source, reference, tmp_path, tmp_path_factory, wheel):
     without = [("tflite_micro", "ai_edge_litert")] if reference == "numpy" else []
-    programs = installed(source, tmp_path_factory, *without)
+    programs = installed(source, tmp_path_factory.getbasetemp(), *without)
     assert list(programs.parent.glob("lib/*/site-packages/mcusplit/py.typed"))
 
     result = json.loads(

@@ -27,9 +27,9 @@ def copy_files(folder, *paths):
 
 
 @functools.cache
-def installed(source, temporary_folders, without=()):
+def installed(source, parent, without=()):
     """From a `wheel` or from `git`. Returns the folder of its programs."""
-    folder = temporary_folders.mktemp(source)
+    folder = parent / "-".join([source, *without])
     copy_files(repository := folder / "repository")
     venv.create(folder / "env", symlinks=True)
     (packages,) = folder.glob("env/lib/python*/site-packages")
