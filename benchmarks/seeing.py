@@ -21,7 +21,7 @@ def measure(places: Places) -> bool:
     met = []
     for board, most in MOST_INSTRUCTIONS.items():
         for how in ("nearest", "bilinear", "area"):
-            count = put_pixels_instructions(board, places.scratch, how)
+            count = int(put_pixels_instructions(board, places.scratch, how))
             limit = most if how == "nearest" else None
             met.append(report(f"put_pixels on {board}, {how}, instructions", count, most=limit))
             met.append(report("  with --camera", _camera_instructions(places, board, how)))

@@ -1,6 +1,5 @@
 """Classes and boxes as the graph's last layers, and what users get of them."""
 
-from mcusplit.model.samples.files import read_numbers
 import contextlib
 import io
 
@@ -17,6 +16,7 @@ from mcusplit.device.verification.predictions import Box, Prediction
 from mcusplit.ir.graph import FLOAT32, INT8, INT16
 from mcusplit.ir.ops import Reference
 from mcusplit.model.samples.box_labels import load_box_labels
+from mcusplit.model.samples.files import read_numbers
 from support.builder import Builder, residual_network
 from support.checks import assert_firmware_is_right, assert_reference_is_right
 from support.environment import SANITIZED_HOST, cli, cli_json

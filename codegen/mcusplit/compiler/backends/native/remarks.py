@@ -41,7 +41,13 @@ def portable_remark(device: ScheduledDevice) -> str | None:
     if device.board.kernels == "portable":  # That was said when the board was read.
         return None
     plain = family_named("portable").kernels
-    share = _share_of(device, lambda x: type(x.kernel) in plain and x.layer.operator in PRODUCTS)
+
+    def is_counted(step: Step) -> bool:
+        layer = step.layer  # Floats have a notice of their own.
+        is_product = layer.operator in PRODUCTS and layer.outputs[0].quantization is not None
+        return is_product and type(step.kernel) in plain
+
+    share = _share_of(device, is_counted)
     return share and (
         f"On {device.board.name} {share} runs in portable kernels. docs/speed.md says which layers "
         "have tuned ones."
