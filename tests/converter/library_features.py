@@ -5,6 +5,11 @@ from unittest import mock
 
 import numpy as np
 
+# Importing librosa would compile for half a minute, and its functions run as plain Python too.
+plain = dict.fromkeys(
+    ("jit", "guvectorize", "vectorize"), lambda *_, **__: lambda function: function
+)
+sys.modules["numba"] = mock.MagicMock(**plain)
 # Its compiled part is built for CUDA, and none of these transforms uses that.
 sys.modules["torchaudio._extension"] = mock.MagicMock(_IS_TORCHAUDIO_EXT_AVAILABLE=False)
 

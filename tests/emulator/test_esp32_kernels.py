@@ -55,7 +55,7 @@ def test_compressed_weights_are_expanded_for_the_vector_unit(bits, tmp_path):
     assert "window_pie_lut" in kernels_in(tmp_path)
 
 
-@pytest.mark.sweep(keep=2)
+@pytest.mark.sweep
 @pytest.mark.parametrize("board", [S3, f"{S3}:cores=2"])
 @pytest.mark.parametrize("bits", [None, 4])
 def test_vector_kernels_take_turns_in_a_loop(board, bits, tmp_path):
@@ -77,7 +77,7 @@ def test_no_vector_is_used_straight_after_its_load(tmp_path):
         assert load[1] not in following[2 if re.search(r"\bv?ld", following[0]) else 1 :]
 
 
-@pytest.mark.sweep(keep=2)
+@pytest.mark.sweep
 @pytest.mark.parametrize(
     ("right", "wrong"),
     [

@@ -7,7 +7,7 @@ from support.environment import cli, cli_json, require_boards
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
-@pytest.mark.sweep(keep=8)
+@pytest.mark.sweep(keep=6)
 @pytest.mark.parametrize("board", [b for b in mcusplit.boards() if b.is_real], ids=lambda b: b.name)
 def test_a_real_board_runs_on_its_twin_and_claims_no_measured_speed(board, tmp_path):
     require_boards(board.name)

@@ -8,7 +8,7 @@ import mcusplit
 from support.builder import Builder, residual_network
 from support.environment import shared_model
 
-PICO = "pico:flash=200K"
+PICO = "pico:flash=214K"
 
 
 def test_more_boards_are_advised_with_a_link_that_they_have():

@@ -53,9 +53,11 @@ def test_every_converter_has_a_case(outcomes):
     assert {*CONVERTERS, *EXPANDED} - used <= {"DequantizeLinear", "QuantizeLinear", "SwiGLU"}
 
 
-def test_what_is_imported_is_also_quantised(outcomes):
+@pytest.mark.sweep
+@pytest.mark.parametrize("third", range(3))
+def test_what_is_imported_is_also_quantised(third, outcomes):
     # Their inputs lie at a jump, beside a pole, or at infinity.
-    smooth = (x for x in imported(outcomes) if not re.match(ILL_CONDITIONED, x.name))
+    smooth = (x for x in imported(outcomes)[third::3] if not re.match(ILL_CONDITIONED, x.name))
     results = [(case, outcome(ways.calibrate, case, None)) for case in smooth]
     assert not faults(results, ["done"])
 
