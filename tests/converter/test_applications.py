@@ -21,7 +21,7 @@ CASES = [(name, "int8") for name in APPLICATIONS if name != "efficientnet_b0"] +
 ]
 
 
-@pytest.mark.sweep(per=lambda name, mode: (name.startswith("mobilenet"), mode))
+@pytest.mark.sweep(per="mode")
 @pytest.mark.parametrize(("name", "mode"), CASES)
 def test_an_application_runs_unedited(name, mode, tmp_path):
     path = convert_application(name, tmp_path, mode)

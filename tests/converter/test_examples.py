@@ -10,7 +10,7 @@ from support.environment import CHECKOUT, arduino_image, replace_in_file, requir
 from support.examples import run_commands, run_example
 
 
-@pytest.mark.sweep(keep=1)
+@pytest.mark.sweep(keep=0)  # The tutorial takes the same way.
 def test_the_sensor_example_and_its_sketch(programs, tmp_path):
     require_boards("simavr-mega")
     copy, printed = run_example("sensor", tmp_path, programs)

@@ -160,6 +160,7 @@ def wake_words(tmp_path_factory):
     return with_pauses(tmp_path_factory.mktemp("words"), *(x.replace("_", " ") for x in WAKE_WORDS))
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("name", WAKE_WORDS)
 def test_a_wake_word_is_heard_when_its_own_pipeline_hears_it(name, wake_words, tmp_path):
     judge, sound = (

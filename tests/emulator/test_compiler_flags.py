@@ -43,7 +43,7 @@ def libraries(tmp_path_factory):
     return write
 
 
-@pytest.mark.sweep(keep=2, per="build")
+@pytest.mark.sweep(per="build")
 @pytest.mark.parametrize(
     ("board", "build"),
     [(board, build) for board in (M0, M4, M55) for build in BUILDS] + [(M7, "hardened")],

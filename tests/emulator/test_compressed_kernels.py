@@ -16,7 +16,7 @@ def calls(folder):
     )
 
 
-@pytest.mark.sweep(per=lambda board, dtype, bits: (board, dtype))
+@pytest.mark.sweep(per="board")
 @pytest.mark.parametrize(
     ("board", "dtype", "bits"),
     [("qemu-m4", INT8, bits) for bits in range(1, 7)]
@@ -37,6 +37,7 @@ def test_kernels_equal_the_wheel_on_the_expanded_model(board, dtype, bits, tmp_p
     assert calls(tmp_path) >= min(2, len(net.layers)) + (0 if board == "simavr-mega" else 3)
 
 
+@pytest.mark.sweep(keep=3)
 @pytest.mark.parametrize("format", ["decode", "metadata"])
 @pytest.mark.parametrize("board", ["qemu-m4", "qemu-m0", "qemu-xtensa", SANITIZED_HOST])
 def test_a_compressed_file_stays_compressed_with_a_table_for_each_filter(board, format, tmp_path):

@@ -11,7 +11,7 @@ from support.random_graphs import operator_model
 pytestmark = pytest.mark.usefixtures("wheel")
 
 
-@pytest.mark.sweep(per="board")
+@pytest.mark.sweep(keep=3)
 @pytest.mark.parametrize(
     ("board", "dtype", "share"),
     [

@@ -36,7 +36,7 @@ def test_vector_kernels_equal_the_wheel_at_every_alignment(seed, tmp_path):
     assert routines_in(tmp_path) == {"average", "depthwise", "dot", "maximum", "run", "tile"}
 
 
-@pytest.mark.sweep(per="board")
+@pytest.mark.sweep
 @pytest.mark.parametrize("share", range(3))
 @pytest.mark.parametrize("board", [S3, CLASSIC])
 def test_the_other_cores_sweeps_equal_the_wheel(board, share, tmp_path):

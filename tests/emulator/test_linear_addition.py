@@ -14,6 +14,7 @@ VALUES = np.arange(-128, 128, dtype=np.int8)
 SCALES = [(0.5, 0.5, 1), (0.25, 1, 2), (0.0393, 0.1042, 0.0509), (1e-3, 0.7, 0.9), (0.3, 0.2, 0.01)]
 
 
+@pytest.mark.sweep
 @pytest.mark.parametrize("board", ["host", "qemu-m55", "qemu-esp32s3"])
 def test_the_formula_or_its_fallback_equals_the_wheel(board, tmp_path):
     net = Builder()

@@ -14,12 +14,7 @@ MOST_GROWTH = 1.02
 RECORDED = speed_figures.recorded()
 
 
-def kind_of(row):
-    """One of each is in the slice. The S3's twin is slow, and its options have tests of their own."""
-    return "cores=2" in row.board or (row.board, row.options * ("esp32" not in row.board))
-
-
-@pytest.mark.sweep(per=kind_of)
+@pytest.mark.sweep(per=lambda row: "cores=2" in row.board or row.board)
 @pytest.mark.parametrize(
     "row",
     [

@@ -14,6 +14,7 @@ from support.shortcuts import taking_shortcuts
 pytestmark = pytest.mark.real_processes
 
 
+@pytest.mark.sweep(keep=2)
 @pytest.mark.parametrize(
     "boards",
     [

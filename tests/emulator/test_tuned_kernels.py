@@ -62,7 +62,7 @@ def test_filters_that_overflow_the_cache_go_in_passes(tmp_path):
     assert kernels_in(tmp_path) == {"conv_packed_passes"}
 
 
-@pytest.mark.sweep(keep=2)
+@pytest.mark.sweep
 @pytest.mark.parametrize("share", range(2))
 @pytest.mark.parametrize("board", ["qemu-m4", "qemu-m55"])
 def test_int16_lstm_and_matrix_kernels_equal_the_wheel(board, share, tmp_path):

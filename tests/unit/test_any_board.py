@@ -155,3 +155,8 @@ def test_a_bare_core_says_what_it_assumes_and_has_no_build(tmp_path):
     assert "--as cmake" in said
     assert "--emulate" in cli("generate", *given).stdout
     assert "bare core" in cli("build", tmp_path / "out", status=2).stderr
+
+
+def test_a_damaged_platformio_ini_is_named(tmp_path):
+    (tmp_path / "platformio.ini").write_text("[env\n")
+    assert "platformio.ini" in cli("doctor", "--board=mine", cwd=tmp_path, status=2).stderr

@@ -87,6 +87,7 @@ def test_written_groups_run_in_the_wheel_as_the_whole_does(tmp_path):
         )
 
 
+@pytest.mark.sweep(per="dtype")
 @pytest.mark.slow
 @pytest.mark.parametrize(("dtype", "share"), OPERATOR_SHARES)
 def test_every_operator_equals_its_judge(dtype, share, tmp_path):

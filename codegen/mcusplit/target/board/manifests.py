@@ -74,12 +74,16 @@ class _Origin(msgspec.Struct):
 
 def installed() -> dict[str, Path]:
     """By id. As in PlatformIO, the project's and the user's own hide the platforms'."""
+    from platformio.exception import PlatformioException
     from platformio.project.config import ProjectConfig
 
-    settings = ProjectConfig()
-    core, platforms, project = (
-        Path(settings.get("platformio", f"{name}_dir")) for name in ("core", "platforms", "boards")
-    )
+    try:
+        settings, names = ProjectConfig(), ("core_dir", "platforms_dir", "boards_dir")
+        core, platforms, project = (Path(settings.get("platformio", name)) for name in names)
+    except (PlatformioException, UnicodeError) as error:
+        raise InputError(
+            f"Cannot look for the board among PlatformIO's: {error}. Correct platformio.ini."
+        ) from error
     # A platform's current version is in the folder with no suffix, which so comes last.
     folders = [*sorted(platforms.glob("*/boards"), reverse=True), core / "boards", project]
     return {path.stem: path for folder in folders for path in folder.glob("*.json")}
