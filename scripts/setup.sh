@@ -98,12 +98,6 @@ if [ "$1" = converter ] && ! cmp -s requirements/pytorch.txt .tools/pytorch/inst
     pytorch_job=$!
 fi
 
-toolchains_job=""
-if [ "$1" != runtime ] && [ ! -e .tools/debian/installed ]; then
-    sh scripts/setup_other_toolchains.sh &
-    toolchains_job=$!
-fi
-
 # The stamp holds the folder too, since an environment does not survive a move.
 stamp=".venv/installed-$1"
 wanted="$(pwd) $(cat "$lock" pyproject.toml | cksum)"
@@ -123,4 +117,6 @@ if [ "$(cat "$stamp" 2>/dev/null)" != "$wanted" ]; then
 fi
 # Where Python may not write bytecode itself, every command would compile the package again.
 .venv/bin/python -m compileall -q codegen
-for job in $apt_job $renode_job $pytorch_job $toolchains_job; do wait "$job"; done
+for job in $apt_job $renode_job $pytorch_job; do wait "$job"; done
+# Not beside the system's packages, whose downloads an update of apt's lists may delete.
+[ "$1" = runtime ] || sh scripts/setup_other_toolchains.sh
