@@ -12,7 +12,7 @@ from mcusplit.model.samples.sound import SOUND_SUFFIXES
 from mcusplit.model.streaming.manifest import Manifest
 from mcusplit.options.declaration import declared
 from mcusplit.options.verbs import CompressOptions, RunOptions
-from mcusplit.target.board.specification import board_file
+from mcusplit.target.board.specification import board_file, specifications
 from mcusplit.target.plan import PLAN_FILE, read_plan
 
 _OPTIONS_THAT_ARE_READ = sorted(
@@ -27,8 +27,7 @@ def input_files(
 ) -> list[Path]:
     """`model` may also be a project's folder."""
     found = [file for name in _OPTIONS_THAT_ARE_READ for file in sample_files(options.get(name))]
-    names = [boards] if isinstance(boards, str) else boards
-    found += filter(None, (board_file(os.fspath(name)) for name in names))
+    found += filter(None, map(board_file, specifications(boards)))
     if isinstance(model, str | os.PathLike):
         found += project_files(Path(model)) or model_files(Path(model))
         with contextlib.suppress(InputError):

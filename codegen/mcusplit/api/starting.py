@@ -1,7 +1,6 @@
 """Starts a project file that suits a model."""
 
 import json
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from mcusplit.model.quantization.quantizer import is_float
 from mcusplit.options.declaration import PROJECT_FILE, PROJECT_FILE_FORMAT, PathName, defaults
 from mcusplit.options.models import ModelOptions
 from mcusplit.target.board import load_boards
+from mcusplit.target.board.specification import specifications
 
 FIRST_BOARD = "qemu-m4"
 # A smaller input with channels is more likely a spectrogram than a picture.
@@ -32,9 +32,7 @@ def init(model: PathName, boards: Sequence[str] = ()) -> Started:
     file, path = Path(PROJECT_FILE), Path(model)
     if file.exists():
         raise InputError(f"There is a {file} here already. Edit it, or move it away first.")
-    names = [os.fspath(x) for x in ([boards] if isinstance(boards, str) else boards)] or [
-        FIRST_BOARD
-    ]
+    names = specifications(boards) or [FIRST_BOARD]
     known = load_boards(names)
     shapes, needs_samples = _inspect(path)
     text = render(

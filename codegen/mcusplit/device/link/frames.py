@@ -1,5 +1,6 @@
 """Frames: a header, a payload and a CRC-32, COBS-encoded between zero bytes."""
 
+import os
 import zlib
 from dataclasses import dataclass
 
@@ -33,6 +34,11 @@ def payload_capacity(window_bytes: int) -> int:
     encoded_bytes = window_bytes - 2
     block_codes = 1 + encoded_bytes // (LONGEST_BLOCK_BYTES + 1)
     return encoded_bytes - block_codes - HEADER_BYTES - CRC_BYTES
+
+
+def random_payload(count: int) -> bytes:
+    # Three `!` soon after a reset would start the monitor in the Mega's bootloader.
+    return os.urandom(count).replace(b"!", b"?")
 
 
 def _crc(content: bytes) -> bytes:

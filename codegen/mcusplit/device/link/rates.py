@@ -1,7 +1,6 @@
 """Raises each wire to the highest rate that holds, and lowers one that stops holding."""
 
 import contextlib
-import os
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 from mcusplit.base.errors import DeviceError
 from mcusplit.base.progress import notice
 from mcusplit.device.link.channel import Channel
-from mcusplit.device.link.frames import payload_capacity
+from mcusplit.device.link.frames import payload_capacity, random_payload
 from mcusplit.device.link.port import SerialPort
 from mcusplit.target.plan import DevicePlan
 from mcusplit.target.protocol import RATE, Request, Trait
@@ -112,7 +111,7 @@ class Rates:
 
     def _holds(self, wire: _Wire) -> bool:
         count = payload_capacity(wire.far.board.link.window_bytes)
-        patterns = (os.urandom(count).replace(b"!", b"?") for _ in range(ECHOES))
+        patterns = (random_payload(count) for _ in range(ECHOES))
         return all(self._channel.ask_once(wire.far.address, Request.ECHO, x, x) for x in patterns)
 
     def _lower(self, wire: _Wire, likely_bauds: Sequence[int]) -> bool:

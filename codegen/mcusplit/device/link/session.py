@@ -1,7 +1,6 @@
 """Runs groups on one device."""
 
 import contextlib
-import os
 import struct
 import time
 from collections.abc import Iterator, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 from mcusplit.base.errors import DeviceError, DeviceResetError, StaleFirmwareError
 from mcusplit.device.cycles import CycleCounter, Estimate
 from mcusplit.device.link.channel import Channel, Pending
-from mcusplit.device.link.frames import Frame, payload_capacity
+from mcusplit.device.link.frames import Frame, payload_capacity, random_payload
 from mcusplit.ir.graph import Array
 from mcusplit.target.plan import DevicePlan, GroupPlan, Route, TensorPlan
 from mcusplit.target.protocol import (
@@ -113,8 +112,7 @@ class Session:
 
     def _greet(self) -> None:
         """The nonce tells this answer from any that an earlier program left in the port."""
-        # Three `!` soon after a reset would start the monitor in the Mega's bootloader.
-        device, nonce = self.device, os.urandom(NONCE_BYTES).replace(b"!", b"?")
+        device, nonce = self.device, random_payload(NONCE_BYTES)
         reply = self._wait(self.channel.send(device.address, Request.HELLO, nonce))
         greeting = reply.payload[NONCE_BYTES:]
         if len(greeting) < GREETING.size or greeting[0] != PROTOCOL_VERSION:

@@ -33,16 +33,24 @@ def known_boards() -> list[Board]:
 
 
 def bundled_board(name: str) -> Board:
-    if name not in _bundled():
-        raise _unknown(name, _bundled())
-    return read_board(_bundled()[name])
+    paths = _bundled()
+    if name not in paths:
+        raise _unknown(name, paths)
+    return read_board(paths[name])
 
 
 def named_board(name: str) -> Board:
-    """A bundled one, or else one of PlatformIO's."""
-    if name in _bundled():
-        return bundled_board(name)
-    return _checked(_named_values(name), manifests.installed()[name])
+    path = _path_of(name)
+    return _checked(_named_values(path), path)
+
+
+def _path_of(name: str) -> Path:
+    """A bundled board's file, or else a manifest of PlatformIO's."""
+    if name in (bundled := _bundled()):
+        return bundled[name]
+    if name in (installed := manifests.installed()):
+        return installed[name]
+    raise _unknown(name, [*bundled, *installed])
 
 
 def _unknown(name: str, known: Collection[str]) -> InputError:
@@ -56,14 +64,11 @@ def _unknown(name: str, known: Collection[str]) -> InputError:
     )
 
 
-def _named_values(name: str) -> Values:
-    if name in _bundled():
-        return _file_values(_bundled()[name])
-    installed = manifests.installed()
-    if name not in installed:
-        raise _unknown(name, [*_bundled(), *installed])
-    own = manifests.board_values(installed[name])
-    return _over(_named_values(own.pop("base")), own) if "base" in own else own
+def _named_values(path: Path) -> Values:
+    if path.suffix == ".toml":
+        return _file_values(path)
+    own = manifests.board_values(path)
+    return _over(_named_values(_path_of(own.pop("base"))), own) if "base" in own else own
 
 
 def _file_values(path: Path, heirs: tuple[Path, ...] = ()) -> Values:
@@ -82,7 +87,7 @@ def _file_values(path: Path, heirs: tuple[Path, ...] = ()) -> Values:
         raise _invalid(path, "its base leads back to itself")
     if base.lower().endswith(".toml"):
         return _over(_file_values(path.parent / base, (*heirs, path.resolve())), own)
-    return _over(_named_values(base), own)
+    return _over(_named_values(_path_of(base)), own)
 
 
 def _over(base: Values, own: Values) -> Values:

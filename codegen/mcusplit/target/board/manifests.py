@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -33,6 +33,20 @@ _APP_BYTES_BY_PARTITIONS = {
 }
 _DEFAULT_APP_BYTES = 1_310_720
 _PROTOCOLS_BY_PORT = ("esptool", "arduino", "wiring", "avr109", "sam-ba", "nrfutil", "serial")
+
+
+class _CoreOverhead(NamedTuple):
+    """On the high side of what the bundled boards' Arduino cores take."""
+
+    flash_bytes: int
+    ram_bytes: int
+    stack_bytes: int
+
+
+_AVR_CORE = _CoreOverhead(32768, 512, 2048)
+_STM32_CORE = _CoreOverhead(32768, 4096, 2048)
+_ANY_CORE = _CoreOverhead(98304, 65536, 32768)
+_ESP_IDF_FLASH_BYTES = 262144
 
 
 class _Build(msgspec.Struct):
@@ -153,16 +167,14 @@ def _figures(manifest: _Manifest) -> dict[str, Any]:
         own |= {"base": "rv32imc", "costs": "qemu-xtensa", "twin": {"board": "qemu-xtensa"}}
     if build.mcu == "esp8266":
         raise ValueError("an ESP8266 would hold the weights in RAM, which mcusplit cannot plan")
-    # On the high side of what the bundled boards' cores take.
-    is_small = own.get("base") == "avr" or build.core == "stm32"
+    is_avr = own.get("base") == "avr"
+    taken = _AVR_CORE if is_avr else _STM32_CORE if build.core == "stm32" else _ANY_CORE
+    idf_bytes = _ESP_IDF_FLASH_BYTES if build.mcu.startswith("esp32") else 0
     return own | {
         "ram_bytes": ram_bytes,
-        "stack_bytes": min(ram_bytes // 8, 2048 if is_small else 32768),
-        "firmware_flash_bytes": min(flash_bytes // 4, 32768 if is_small else 98304)
-        + 262144 * build.mcu.startswith("esp32"),
-        "firmware_ram_bytes": min(
-            ram_bytes // 4, 512 if own.get("base") == "avr" else 4096 if is_small else 65536
-        ),
+        "stack_bytes": min(ram_bytes // 8, taken.stack_bytes),
+        "firmware_flash_bytes": min(flash_bytes // 4, taken.flash_bytes) + idf_bytes,
+        "firmware_ram_bytes": min(ram_bytes // 4, taken.ram_bytes),
         "code_ram_step_bytes": 32768 * (build.core == "teensy4"),
         "link": {"window_bytes": 63, "receive_buffer_bytes": 64, "boot_seconds": 1.5},
     }

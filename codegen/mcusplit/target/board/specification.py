@@ -183,5 +183,10 @@ def _bind(board: Board, port: str | None, serial: str | None) -> Board:
     return replace(board, port=port or f"{SERIAL_PREFIX}{serial}")
 
 
+def specifications(boards: Sequence[str]) -> list[str]:
+    """Callers of the API may give one text, or paths."""
+    return [os.fspath(each) for each in ([boards] if isinstance(boards, str) else boards)]
+
+
 def load_boards(names: Sequence[str]) -> list[Board]:
-    return [load_board(os.fspath(name)) for name in ([names] if isinstance(names, str) else names)]
+    return [load_board(name) for name in specifications(names)]
