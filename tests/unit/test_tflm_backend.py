@@ -14,6 +14,7 @@ from mcusplit.ir.graph import FLOAT32
 from mcusplit.ir.ops.registry import TFLM
 from mcusplit.model.frontends import load_model
 from mcusplit.model.frontends.tflite import write_tflite
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from support.backend_models import beyond_native, only_in_tflm
 from support.builder import Builder, residual_network
 from support.checks import judged_values
@@ -83,7 +84,10 @@ def test_the_estimate_for_machines_without_the_wheel_is_enough(dtype):
         {name: write_tflite(g, stripped=True) for name, g in graphs.items()}
     )
     short = [
-        n for n, g in graphs.items() if tflm_arena.estimate(g).least_bytes < measured[n].least_bytes
+        name
+        for name, graph in graphs.items()
+        for form in (graph, with_subgraphs(graph))  # The back end gives it the second.
+        if tflm_arena.estimate(form).least_bytes < measured[name].least_bytes
     ]
     assert (len(graphs) > 20, short) == (True, [])
 

@@ -16,6 +16,7 @@ from mcusplit.base.progress import notice
 from mcusplit.compiler.backends.tflm import esp_nn
 from mcusplit.ir.graph import Graph, Layer
 from mcusplit.ir.ops.nnom import WEIGHTED
+from mcusplit.model.frontends.tflite.subgraphs import with_subgraphs
 from mcusplit.target.board import Board, runtime_of
 
 WORKER = Path(__file__).with_name("worker.py")
@@ -80,7 +81,8 @@ def measure(models: Mapping[int, bytes]) -> dict[int, ArenaUse] | None:
 
 def estimate(graph: Graph) -> ArenaUse:
     """On the high side; tests hold it above the wheel's figure."""
-    graphs = tuple(graph.all_graphs())
+    flat = with_subgraphs(graph)
+    graphs = (flat, *flat.subgraphs)
     layers = [layer for each in graphs for layer in each.layers]
     tensors = [tensor for each in graphs for tensor in each.tensors()]
     persistent_bytes = (
