@@ -84,11 +84,11 @@ def test_the_estimate_for_machines_without_the_wheel_is_enough(dtype):
         {name: write_tflite(g, stripped=True) for name, g in graphs.items()}
     )
     short = [
-        name
-        for name, graph in graphs.items()
-        for form in (graph, with_subgraphs(graph))  # The back end gives it the second.
-        if tflm_arena.estimate(form).least_bytes < measured[name].least_bytes
+        n for n, g in graphs.items() if tflm_arena.estimate(g).least_bytes < measured[n].least_bytes
     ]
+    # The back end gives it loops as subgraphs.
+    for graph in graphs.values():
+        assert tflm_arena.estimate(with_subgraphs(graph)) == tflm_arena.estimate(graph)
     assert (len(graphs) > 20, short) == (True, [])
 
 
